@@ -1,0 +1,163 @@
+package rawjson
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Reasons why [Scan] refuses text that may be well-formed.
+var (
+	ErrInvalidUTF8 = errors.New("invalid UTF-8")
+	ErrRepeatedKey = jsontext.ErrDuplicateName
+	ErrTooDeep     = errors.New("nested too deeply")
+)
+
+// Options say how [Scan] reads.
+type Options struct {
+	// Index is how many levels of objects have their members found during the scan.
+	// Deeper ones are read again when they are looked into.
+	Index int
+	// MaxDepth limits nesting. Zero leaves only the decoder's own limit of 10,000.
+	MaxDepth int
+	// Strict refuses what two parsers could read differently: invalid UTF-8 and repeated keys.
+	Strict bool
+}
+
+// Scan checks that text is one JSON value, in one pass, and returns a view of it.
+func Scan(text []byte, o Options) (Value, error) {
+	if o.Strict && !utf8.Valid(text) {
+		return Value{}, ErrInvalidUTF8
+	}
+	s := newScanner(text, o)
+	defer s.release()
+	v, err := s.value(o.Index)
+	switch {
+	case err == io.EOF:
+		return Value{}, io.ErrUnexpectedEOF
+	case err != nil:
+		return Value{}, err
+	case len(bytes.TrimLeft(text[s.offset():], " \t\r\n")) > 0:
+		return Value{}, fmt.Errorf("more text after the value, at offset %d", s.offset())
+	}
+	return v, nil
+}
+
+// Elements returns the elements of an array, and nil for any other value.
+func (v Value) Elements() []Value {
+	if v.Kind() != '[' {
+		return nil
+	}
+	s := newScanner(v.raw, Options{})
+	defer s.release()
+	var elements []Value
+	_, err := s.decoder.ReadToken()
+	for err == nil && s.decoder.PeekKind() != ']' {
+		var element Value
+		element, err = s.value(1)
+		elements = append(elements, element)
+	}
+	return elements
+}
+
+func index(object []byte) Value {
+	v, _ := Scan(object, Options{Index: 1}) // a Value's text is valid
+	return v
+}
+
+type scanner struct {
+	decoder  jsontext.Decoder
+	input    bytes.Buffer // lets the decoder read text in place
+	text     []byte
+	maxDepth int      // zero where text cannot reach the limit
+	pending  []Member // of the objects that are open
+}
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func newScanner(text []byte, o Options) *scanner {
+	s := scanners.Get().(*scanner)
+	s.text, s.input, s.maxDepth = text, *bytes.NewBuffer(text), 0
+	if o.MaxDepth > 0 && len(text) > o.MaxDepth && bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) > o.MaxDepth {
+		s.maxDepth = o.MaxDepth
+	}
+	// The decoder's own UTF-8 check would also refuse a lone surrogate escape, which must pass.
+	s.decoder.Reset(&s.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(!o.Strict))
+	return s
+}
+
+func (s *scanner) release() {
+	if cap(s.pending) > 1024 {
+		return
+	}
+	clear(s.pending)
+	s.text, s.input, s.pending = nil, bytes.Buffer{}, s.pending[:0]
+	s.decoder.Reset(&s.input)
+	scanners.Put(s)
+}
+
+func (s *scanner) offset() int { return int(s.decoder.InputOffset()) }
+
+func (s *scanner) value(levels int) (Value, error) {
+	switch kind := s.decoder.PeekKind(); {
+	case kind == '{' && levels > 0:
+		return s.object(levels)
+	case (kind == '{' || kind == '[') && s.maxDepth > 0:
+		return s.walk()
+	}
+	raw, err := s.decoder.ReadValue()
+	end := s.offset()
+	return Raw(s.text[end-len(raw) : end : end]), err
+}
+
+func (s *scanner) object(levels int) (Value, error) {
+	if err := s.step(); err != nil {
+		return Value{}, err
+	}
+	start, first := s.offset()-1, len(s.pending)
+	for s.decoder.PeekKind() != '}' {
+		key, err := s.value(0)
+		if err != nil {
+			return Value{}, err
+		}
+		value, err := s.value(levels - 1)
+		if err != nil {
+			return Value{}, err
+		}
+		s.pending = append(s.pending, Member{key, value})
+	}
+	members := append(make([]Member, 0, len(s.pending)-first), s.pending[first:]...)
+	clear(s.pending[first:])
+	s.pending = s.pending[:first]
+	err := s.step()
+	return Value{raw: s.text[start:s.offset():s.offset()], members: members}, err
+}
+
+// walk reads an object or array token by token, which is slower but sees how deep it goes.
+func (s *scanner) walk() (Value, error) {
+	outside := s.decoder.StackDepth()
+	err := s.step()
+	start := s.offset() - 1
+	for err == nil && s.decoder.StackDepth() > outside {
+		err = s.step()
+	}
+	if err != nil {
+		return Value{}, err
+	}
+	return Raw(s.text[start:s.offset():s.offset()]), nil
+}
+
+func (s *scanner) step() error {
+	if _, err := s.decoder.ReadToken(); err != nil {
+		return err
+	}
+	if s.maxDepth > 0 && s.decoder.StackDepth() > s.maxDepth {
+		return fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, s.maxDepth)
+	}
+	return nil
+}
