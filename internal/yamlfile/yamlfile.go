@@ -1,0 +1,163 @@
+// Package yamlfile reads YAML that people wrote into structs, strictly, and
+// reports every problem with its file, line and fix.
+//
+// Fields are named by `yaml:"name"`, `yaml:",inline"` and `yaml:"-"`. A string
+// tagged `path:"true"` is resolved against [Options.Dir], an integer tagged
+// `unit:"bytes"` takes "16MiB", and a time.Duration takes "10s" or "30d".
+//
+// The target's type decides how a scalar is read, so 007, 1.10 and no stay as
+// typed in a string. In an `any`, numbers are json.Number.
+//
+// A key with no value is never the same as an absent key: it gives an empty
+// list, map or struct that is not nil, and is an error where a scalar belongs.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Options adjust Decode. The zero value reads a file as it stands.
+type Options struct {
+	// Dir is the folder in which relative paths start.
+	Dir string
+	// Lookup, if set, gives the text for each ${REFERENCE} in a value. It runs
+	// after parsing, so its result cannot change the file's structure. "$${"
+	// stands for a literal "${".
+	Lookup func(reference string) (string, error)
+}
+
+// A File remembers where each setting was written.
+type File struct {
+	name   string
+	lines  map[string]int
+	failed map[string]bool // paths that Decode has reported
+}
+
+// Decode reads text into the struct that into points to, leaving the fields
+// that text does not mention. The error joins a [Problem] for everything wrong.
+// The File is never nil, so a caller can go on to validate what was read:
+//
+//	f, err := yamlfile.Decode(name, text, &v, yamlfile.Options{})
+//	err = f.Locate(errors.Join(err, v.Validate()))
+func Decode(name string, text []byte, into any, opts Options) (*File, error) {
+	f := &File{name: name, lines: map[string]int{}, failed: map[string]bool{}}
+	d := newDecoder(f, opts, len(text))
+	if root := d.parse(text); root != nil {
+		d.decode(root, reflect.ValueOf(into).Elem(), "", "")
+	}
+	return f, Join(d.problems)
+}
+
+// Line returns the line of the key or list item at path. If it is not in the
+// file, the nearest one above it answers, and failing that the result is 0.
+func (f *File) Line(path string) int {
+	for ; path != ""; path = parent(path) {
+		if line, ok := f.lines[path]; ok {
+			return line
+		}
+	}
+	return 0
+}
+
+// Has reports whether the file has a key or list item at path.
+func (f *File) Has(path string) bool {
+	_, ok := f.lines[path]
+	return ok
+}
+
+// Locate gives each problem in err its file and line, and sorts them. It drops
+// those about a value that Decode could not read, which are only echoes.
+func (f *File) Locate(err error) error {
+	var located []*Problem
+	for _, p := range Problems(err) {
+		if p.File == "" {
+			if f.unread(p.Path) {
+				continue
+			}
+			p.File, p.Line = f.name, max(f.Line(p.Path), 1)
+		}
+		located = append(located, p)
+	}
+	return Join(located)
+}
+
+func (f *File) unread(path string) bool {
+	for path != "" && !f.failed[path] {
+		path = parent(path)
+	}
+	return f.failed[path]
+}
+
+// Text returns a file's content as UTF-8 with LF line ends and no byte-order mark.
+func Text(saved []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), saved) // it replaces what it cannot read
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+}
+
+// parse returns the file's one document, or nil if it is empty or unreadable.
+func (d *decoder) parse(saved []byte) ast.Node {
+	text := Text(saved)
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			d.failAt(i+1, "", "this line is not UTF-8; save the file as UTF-8")
+			return nil
+		}
+	}
+	file, err := parser.ParseBytes(text, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		d.syntaxError(err, lines)
+		return nil
+	}
+	var root ast.Node
+	for _, doc := range file.Docs {
+		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if root != nil {
+			d.failAt(lineOf(doc.Body), "", "a second document starts here; remove the --- or ... above it")
+			break
+		}
+		root = doc.Body
+		ast.Walk(d, root)
+	}
+	return root
+}
+
+// syntaxError never quotes the file, as the library would: it may hold secrets.
+func (d *decoder) syntaxError(err error, lines []string) {
+	syntax, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntax.GetToken() == nil {
+		d.failAt(1, "", "not valid YAML: %v", err)
+		return
+	}
+	n := max(1, min(syntax.GetToken().Position.Line, len(lines)))
+	d.failAt(n, "", "not valid YAML: %s; %s", syntax.GetMessage(), syntaxHint(lines[n-1]))
+}
+
+func syntaxHint(line string) string {
+	switch {
+	case strings.Contains(line, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.Contains(line, "${"):
+		return `inside [ ] or { }, put quotes around a value that holds ${…}`
+	case strings.Contains(line, "*"):
+		return "put quotes around a value that starts with *"
+	case strings.Contains(line, `\`):
+		return "put a value with backslashes in 'single quotes'"
+	}
+	return "check the indentation, brackets and quotes here and just above"
+}
+
+func lineOf(n ast.Node) int { return n.GetToken().Position.Line }
