@@ -1,0 +1,176 @@
+package policy
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"slices"
+)
+
+// Reasons why [Policy.Access] refuses a caller.
+var (
+	ErrUnknownTenant = errors.New("the tenant is not in the policy")
+	ErrBlocked       = errors.New("the caller or its token is blocked")
+)
+
+// maxClasses is how many Access values are remembered, beyond a few for each tenant.
+const maxClasses = 4096
+
+// An Access is what one class of callers may do: those whom the policy cannot tell apart.
+type Access struct {
+	policy    *Policy
+	key       string
+	tenant    *tenant
+	roles     []*role
+	roleNames []string
+	blocked   *Decision // set if the caller is blocked outright
+	blocks    []scoped[*Decision]
+	limits    []scoped[*Limit]
+	rules     []scoped[*Rule]
+	admins    []scoped[adminGrant]
+}
+
+// Access returns what the caller may do, or [ErrUnknownTenant] or [ErrBlocked].
+// It allocates nothing for a class of callers that it has met before.
+func (p *Policy) Access(c *Caller) (*Access, error) {
+	a, err := p.AdminAccess(c)
+	if err == nil && a.tenant.adminOnly {
+		return nil, ErrUnknownTenant
+	}
+	return a, err
+}
+
+// AdminAccess is [Policy.Access] for the admin API. It also takes a tenant that only admins names.
+func (p *Policy) AdminAccess(c *Caller) (*Access, error) {
+	t := p.tenants[c.Tenant]
+	if t == nil {
+		return nil, ErrUnknownTenant
+	}
+	a := p.classOf(t, c)
+	if a.blocked != nil {
+		return nil, ErrBlocked
+	}
+	return a, nil
+}
+
+func (p *Policy) classOf(t *tenant, c *Caller) *Access {
+	roles := p.effectiveRoles(make([]int, 0, 32), t, c.Roles)
+	key := binary.AppendUvarint(make([]byte, 0, 64), uint64(t.index))
+	for _, r := range roles {
+		key = binary.AppendUvarint(key, uint64(r+1))
+	}
+	key = p.subjects.appendClass(append(key, 0), c.Subject)
+	key = p.agents.appendClass(append(key, 0), c.Agent)
+	key = p.tokens.appendMatches(append(key, 0), c.TokenID)
+
+	p.classes.RLock()
+	a := p.classes.known[string(key)]
+	p.classes.RUnlock()
+	if a != nil {
+		return a
+	}
+	return p.classes.put(string(key), p.newAccess(hex.EncodeToString(key), t, c, roles), maxClasses+4*len(p.tenants))
+}
+
+// appendClass appends all that the set can tell about a name.
+func (s *nameSet) appendClass(key []byte, name string) []byte {
+	key = binary.AppendUvarint(key, uint64(s.literals[name]))
+	for i, g := range s.globs {
+		if g.matches(name) {
+			key = binary.AppendUvarint(key, uint64(i+1))
+		}
+	}
+	return key
+}
+
+func (p *Policy) effectiveRoles(roles []int, t *tenant, claimed []string) []int {
+	roles = append(roles, t.defaults...)
+	for _, name := range claimed {
+		if i, known := p.roleIndex[name]; known && t.claimable.has(name) {
+			roles = append(roles, i)
+		}
+	}
+	slices.Sort(roles)
+	return slices.Compact(roles)
+}
+
+func (p *Policy) newAccess(class string, t *tenant, c *Caller, roles []int) *Access {
+	a := &Access{policy: p, key: p.version + "-" + class, tenant: t}
+	for _, i := range roles {
+		a.roles = append(a.roles, p.roles[i])
+		a.roleNames = append(a.roleNames, p.roles[i].name)
+	}
+	a.roleNames = slices.Clip(a.roleNames)
+	a.blocks = scopeAll(p.blocks, c, a.roleNames)
+	a.limits = scopeAll(p.limits, c, a.roleNames)
+	a.rules = scopeAll(p.rules, c, a.roleNames)
+	a.admins = scopeAll(p.admins, c, a.roleNames)
+	if i := slices.IndexFunc(a.blocks, scoped[*Decision].isEverything); i >= 0 {
+		a.blocked = a.blocks[i].value
+	}
+	return a
+}
+
+// Key names this class of callers under this version of the policy. Equal keys get equal answers.
+func (a *Access) Key() string { return a.key }
+
+// Roles returns the roles that count, sorted: the tenant's defaults, and those of the caller's
+// that the policy knows and the tenant may claim. The slice is shared and must not be changed.
+func (a *Access) Roles() []string { return a.roleNames }
+
+// Version returns the version of the server that the tenant is pinned to, or "".
+func (a *Access) Version(server string) string { return a.tenant.versions[server] }
+
+// Reaches reports whether anything on the server could be allowed. If not, nothing is.
+func (a *Access) Reaches(server string) bool {
+	whole := func(p *pattern) bool { return p.whole }
+	denies := func(r *role) bool { return r.deny.touches(server, whole) }
+	blocks := func(b scoped[*Decision]) bool { return b.except == nil && b.match.touches(server, whole) }
+	allows := func(r *role) bool { return r.allow.touches(server, func(*pattern) bool { return true }) }
+	return a.tenant.servers.has(server) && slices.ContainsFunc(a.roles, allows) &&
+		!slices.ContainsFunc(a.roles, denies) && !slices.ContainsFunc(a.blocks, blocks)
+}
+
+// A Right is something that the admin API lets a person do. None implies another.
+type Right string
+
+// The rights that admins can give.
+const (
+	RightView    Right = "view"
+	RightApprove Right = "approve"
+	RightManage  Right = "manage"
+)
+
+type adminGrant struct {
+	rights []Right
+	over   *nameSet // nil is the caller's own tenant
+}
+
+// Can reports whether the caller has a right over a tenant. Ask about "*" for what concerns every tenant.
+func (a *Access) Can(right Right, overTenant string) bool {
+	return slices.ContainsFunc(a.admins, func(g scoped[adminGrant]) bool {
+		return g.isEverything() && a.gives(g.value, right, overTenant)
+	})
+}
+
+// CanFor is [Access.Can] for something that concerns one item, such as an approval.
+// It also counts the entries of admins that have a match.
+func (a *Access) CanFor(right Right, overTenant string, item Item) bool {
+	t := newTarget(item)
+	return slices.ContainsFunc(a.admins, func(g scoped[adminGrant]) bool {
+		return a.gives(g.value, right, overTenant) &&
+			(g.match == nil || g.match.find(t, grants) != nil) && g.except.find(t, restricts) == nil
+	})
+}
+
+// Holds reports whether the caller has the right over anything at all.
+func (a *Access) Holds(right Right) bool {
+	return slices.ContainsFunc(a.admins, func(g scoped[adminGrant]) bool { return slices.Contains(g.value.rights, right) })
+}
+
+func (a *Access) gives(g adminGrant, right Right, overTenant string) bool {
+	if g.over == nil {
+		return overTenant == a.tenant.name && slices.Contains(g.rights, right)
+	}
+	return g.over.has(overTenant) && slices.Contains(g.rights, right)
+}
