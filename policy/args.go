@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"unicode"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/mcpgateway/mcp-gateway/policy/jsonvalue"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// CEL's cost does not see the reading of JSON, so that has a budget of its own, in bytes scanned.
+const (
+	maxWork     = 256 << 20
+	elementWork = 256
+	keyWork     = 32
+)
+
+func (c *call) spend(work int) bool {
+	if c.work += work; c.work > maxWork {
+		c.refuse(errTooCostly)
+	}
+	return c.refusal == nil
+}
+
+// NativeToValue implements [types.Adapter]. It decodes one level of a JSON value.
+func (c *call) NativeToValue(native any) ref.Val {
+	if v, ok := native.(rawjson.Value); ok {
+		return c.decode(v)
+	}
+	return types.DefaultTypeAdapter.NativeToValue(native)
+}
+
+func (c *call) decode(v rawjson.Value) ref.Val {
+	work := v.Size()
+	if v.Kind() == '[' {
+		work += elementWork * bytes.Count(v.Bytes(), []byte(","))
+	}
+	if !c.spend(work) {
+		return c.refuse(errTooCostly)
+	}
+	switch v.Kind() {
+	case '{':
+		return &object{call: c, raw: v}
+	case '[':
+		return types.NewList(c, v.Elements())
+	case '"':
+		return types.String(v.Text())
+	case 't', 'f':
+		return types.Bool(v.IsTrue())
+	case '0':
+		if n, ok := v.Int(); ok {
+			return types.Int(n)
+		}
+		n, err := jsonvalue.Number(v)
+		if err != nil {
+			return c.refuse(err)
+		}
+		c.spend(n.Num().BitLen() + n.Denom().BitLen() + elementWork)
+		return fromRat(n)
+	}
+	return types.NullValue
+}
+
+// An object is a JSON object as a CEL map. It decodes a member when that is first read.
+type object struct {
+	call    *call
+	raw     rawjson.Value
+	decoded []ref.Val // the members that are costly to decode again
+}
+
+func (o *object) members() []rawjson.Member {
+	o.raw = o.raw.Indexed()
+	return o.raw.Members()
+}
+
+// Find refuses a key that differs from the one asked for only by case:
+// the rule would not see it, and a backend that ignores case would.
+func (o *object) Find(key ref.Val) (ref.Val, bool) {
+	name, ok := key.(types.String)
+	if !ok {
+		return types.MaybeNoSuchOverloadErr(key), false
+	}
+	members, found := o.members(), -1
+	for i, m := range members {
+		switch {
+		case !o.call.spend(keyWork + m.Key.Size()):
+			return o.call.refuse(errTooCostly), false
+		case !equalFold(m.Key, string(name)):
+		case m.Key.Text() != string(name) || found >= 0:
+			return o.call.refuse(plainError(fmt.Sprintf("the argument %q must be spelt %q, once", m.Key.Text(), string(name)))), false
+		default:
+			found = i
+		}
+	}
+	if found < 0 {
+		return nil, false
+	}
+	return o.value(found), true
+}
+
+func (o *object) value(i int) ref.Val {
+	members := o.members()
+	if members[i].Value.Size() < 32 {
+		return o.call.decode(members[i].Value)
+	}
+	if o.decoded == nil {
+		o.decoded = make([]ref.Val, len(members))
+	}
+	if o.decoded[i] == nil {
+		o.decoded[i] = o.call.decode(members[i].Value)
+	}
+	return o.decoded[i]
+}
+
+// equalFold is wider than [strings.EqualFold]: Java's equalsIgnoreCase also takes ı and İ for i.
+func equalFold(key rawjson.Value, name string) bool {
+	text := key.Bytes()
+	if !bytes.ContainsFunc(text, func(r rune) bool { return r == '\\' || r > unicode.MaxASCII }) && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return len(text)-2 == len(name) && strings.EqualFold(string(text[1:len(text)-1]), name)
+	}
+	fold := func(s string) string { return strings.ToLower(strings.ToUpper(s)) }
+	return strings.EqualFold(fold(key.Text()), fold(name))
+}
+
+func (o *object) Get(key ref.Val) ref.Val {
+	if v, _ := o.Find(key); v != nil {
+		return v
+	}
+	return types.NewErr("no such key: %v", key)
+}
+
+func (o *object) Contains(key ref.Val) ref.Val {
+	v, found := o.Find(key)
+	if !found && v != nil {
+		return v
+	}
+	return types.Bool(found)
+}
+
+func (o *object) Size() ref.Val { return types.Int(len(o.members())) }
+
+func (o *object) Iterator() traits.Iterator {
+	var keys []rawjson.Value
+	if o.call.spend(keyWork * len(o.members())) {
+		for _, m := range o.members() {
+			keys = append(keys, m.Key)
+		}
+	}
+	return types.NewList(o.call, keys).Iterator()
+}
+
+func (o *object) Equal(other ref.Val) ref.Val {
+	m, ok := other.(traits.Mapper)
+	if !ok || m.Size() != o.Size() {
+		return types.False
+	}
+	for keys := m.Iterator(); keys.HasNext() == types.True; {
+		key := keys.Next()
+		if mine, found := o.Find(key); !found || types.Equal(mine, m.Get(key)) != types.True {
+			return types.False
+		}
+	}
+	return types.True
+}
+
+func (o *object) ConvertToNative(reflect.Type) (any, error) { return nil, errors.ErrUnsupported }
+
+func (o *object) ConvertToType(t ref.Type) ref.Val {
+	if t == types.TypeType {
+		return types.MapType
+	}
+	return types.NewErr("an object cannot become a %s", t.TypeName())
+}
+
+func (o *object) Type() ref.Type { return types.MapType }
+
+func (o *object) Value() any { return o }

@@ -1,0 +1,93 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// testTime is when a test runs unless it says, so that a file that loads today loads tomorrow.
+var testTime = time.Date(2025, time.January, 1, 12, 0, 0, 0, time.UTC)
+
+// A selfTest is one entry of the file's tests.
+type selfTest struct {
+	caller *Caller
+	hints  Hints
+	args   rawjson.Value
+	at     time.Time
+}
+
+func (c *compiler) runTests() {
+	for path, spec := range each("tests", c.spec.Tests) {
+		if len(spec.Allow)+len(spec.Confirm)+len(spec.Approve)+len(spec.Deny) == 0 {
+			c.fail(path, "expects nothing; list tools under allow, confirm, approve or deny")
+		}
+		t, ok := c.selfTest(path, spec)
+		if !ok {
+			continue
+		}
+		for want, items := range [...][]string{None: spec.Allow, Confirm: spec.Confirm, Approve: spec.Approve, Deny: spec.Deny} {
+			for path, item := range each(path+"."+Effect(want).outcome(), items) {
+				c.tests++
+				if err := c.expect(t, item, Effect(want)); err != nil {
+					c.fail(path, "%w", err)
+				}
+			}
+		}
+	}
+}
+
+func (c *compiler) selfTest(path string, spec testSpec) (selfTest, bool) {
+	as := spec.As
+	t := selfTest{caller: &Caller{CallerID: CallerID{Tenant: as.Tenant, Subject: as.Subject}, Agent: as.Agent, Roles: as.Roles}, at: testTime}
+	if spec.At != nil {
+		t.at = *spec.At
+	}
+	if spec.Args != nil {
+		text, _ := json.Marshal(spec.Args) // it holds only what JSON can
+		t.args = rawjson.Raw(text)
+	}
+	for path, name := range each(path+".hints", spec.Hints) {
+		hint, err := ParseHint(name)
+		if t.hints |= hint; err != nil {
+			c.fail(path, "%w", err)
+		}
+	}
+	c.warnOfUndefinedRoles(path+".as.roles", as.Roles)
+	switch {
+	case as.Tenant == "":
+		c.fail(path+".as.tenant", "is required; say who calls, as in as: {tenant: acme, roles: [support]}")
+		return t, false
+	case !c.HasTenant(as.Tenant):
+		c.warn(path+".as.tenant", "%s", undefined(c, "tenant", as.Tenant, c.spec.Tenants))
+	}
+	return t, true
+}
+
+func (c *compiler) expect(t selfTest, text string, want Effect) error {
+	item, err := ParseItem(text)
+	if err != nil {
+		return err
+	}
+	if strings.HasPrefix(text, "group:") || strings.HasPrefix(item.Name, "hint:") || strings.Contains(text, "*") {
+		return fmt.Errorf("%q is a pattern; a test names one tool", text)
+	}
+	item.Hints = t.hints
+	d := unknownTenant
+	if c.HasTenant(t.caller.Tenant) {
+		d = c.classOf(c.tenants[t.caller.Tenant], t.caller).decideUnblocked(newTarget(item))
+	}
+	// Without arguments, allow and deny ask only whether the caller may use the tool at all.
+	var v Verdict
+	if !d.Allowed || t.args.Exists() || want == Confirm || want == Approve {
+		v = d.Judge(t.caller, item, t.args, t.at)
+	}
+	if v.Effect == want {
+		return nil
+	}
+	return fmt.Errorf("test failed: for %s expected %s, but got %s: %s; fix the policy or the test",
+		item, want.outcome(), v.Effect.outcome(), because(d, v))
+}
