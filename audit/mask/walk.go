@@ -1,0 +1,313 @@
+package mask
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+const (
+	maxDepth    = 12
+	maxChildren = 2048
+	maxKey      = 64
+	minShare    = 32 // bytes that a member is allowed however many others there are
+	maxNumber   = 40
+	longestRune = len(`\u0041`) // bytes of JSON text for one byte of content
+)
+
+// A place is what is known about where a value stands.
+type place struct {
+	budget int
+	depth  int
+	paths  []path // that may yet match below
+	action action
+	key    keyKind
+}
+
+// A walker holds the buffers of one masking.
+type walker struct {
+	*Masker
+	decoder jsontext.Decoder
+	input   bytes.Buffer
+	stack   []rawjson.Member // children of the containers that are open
+	plain   []byte
+	masked  []byte
+	changes int
+}
+
+var walkers = sync.Pool{New: func() any { return new(walker) }}
+
+func (m *Masker) newWalker() *walker {
+	w := walkers.Get().(*walker)
+	w.Masker = m
+	return w
+}
+
+func (w *walker) release() {
+	clear(w.stack)
+	w.stack = w.stack[:0]
+	walkers.Put(w)
+}
+
+func (w *walker) value(dst []byte, v rawjson.Value, at place) []byte {
+	kind := v.Kind()
+	nested := kind == '{' || kind == '['
+	hidden := at.action >= hash && (len(at.paths) == 0 || !nested)
+	switch {
+	case hidden && at.action == hash:
+		return w.hashed(dst, v)
+	case hidden, at.action == builtIn && at.key.hides(v):
+		return w.redacted(dst)
+	case nested && (at.depth >= maxDepth || at.budget <= minShare && v.Size() > minShare):
+		w.changes++
+		return append(appendCutMark(append(dst, '"'), v.Size()), '"')
+	case nested:
+		first := len(w.stack)
+		w.pushChildren(v.Bytes())
+		dst = w.container(dst, byte(kind), w.stack[first:], at)
+		clear(w.stack[first:])
+		w.stack = w.stack[:first]
+		return dst
+	case at.action == builtIn && at.key == serialKey && isSerial(v):
+		return v.Append(dst)
+	case kind == '"':
+		return w.string(dst, v, at)
+	case kind == '0':
+		return w.number(dst, v.Bytes(), at)
+	}
+	return v.Append(dst)
+}
+
+func (w *walker) redacted(dst []byte) []byte {
+	w.changes++
+	return append(dst, `"`+Redacted+`"`...)
+}
+
+func (w *walker) hashed(dst []byte, v rawjson.Value) []byte {
+	w.changes++
+	text := v.Text()
+	if v.Kind() != '"' {
+		text = string(v.Bytes())
+	}
+	return strconv.AppendQuote(dst, w.Hash(text))
+}
+
+// pushChildren finds the members or elements of a container, and stops when there are too many to show.
+func (w *walker) pushChildren(text []byte) {
+	w.input = *bytes.NewBuffer(text)
+	w.decoder.Reset(&w.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	read := func() rawjson.Value {
+		raw, _ := w.decoder.ReadValue() // the text is valid
+		end := int(w.decoder.InputOffset())
+		return rawjson.Raw(text[end-len(raw) : end])
+	}
+	_, _ = w.decoder.ReadToken()
+	for range maxChildren + 1 {
+		if next := w.decoder.PeekKind(); next == '}' || next == ']' || next == 0 {
+			break
+		}
+		var child rawjson.Member
+		if text[0] == '{' {
+			child.Key = read()
+		}
+		child.Value = read()
+		w.stack = append(w.stack, child)
+	}
+	w.input = bytes.Buffer{}
+	w.decoder.Reset(&w.input)
+}
+
+// container shares its budget among its children. Short ones are never cut for the sake of long ones.
+func (w *walker) container(dst []byte, open byte, children []rawjson.Member, at place) []byte {
+	share, shown := shareOut(children, at.budget)
+	skipFrom := shown // an array shows its start, and an object both ends
+	if open == '{' {
+		skipFrom = shown / 2
+	}
+	secretPair := open == '{' && w.namesSecret(children)
+	dst = append(dst, open)
+	for i := 0; i < len(children); i++ {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if i == skipFrom && shown < len(children) {
+			dst = w.skipped(dst, open)
+			i += len(children) - shown - 1
+			continue
+		}
+		inner := at
+		inner.budget, inner.depth = share, at.depth+1
+		if open == '{' {
+			dst = append(w.key(dst, children[i].Key, i, &inner), ':')
+			if secretPair && children[i].Key.Is("value") {
+				inner.key = secretKey
+			}
+		}
+		dst = w.value(dst, children[i].Value, inner)
+	}
+	return append(dst, open+2) // the matching bracket
+}
+
+// shareOut returns the bytes that each child may take, and how many children can be shown.
+func shareOut(children []rawjson.Member, budget int) (share, shown int) {
+	even := max(budget/max(len(children), 1), minShare)
+	left, long := budget, 0
+	for _, c := range children {
+		if size := c.Key.Size() + c.Value.Size() + 1; size <= even {
+			left -= size
+		} else {
+			long++
+		}
+	}
+	if len(children) > maxChildren || left < long*minShare {
+		return minShare, min(len(children), max(budget/minShare, 2))
+	}
+	return max(left/max(long, 1), even), len(children)
+}
+
+func (w *walker) skipped(dst []byte, open byte) []byte {
+	w.changes++
+	if open == '{' {
+		return append(dst, `"[cut]":"more keys"`...)
+	}
+	return append(dst, `"…[more elements]"`...)
+}
+
+// namesSecret reports whether an object is a pair such as {"name": "password", "value": …}.
+func (w *walker) namesSecret(members []rawjson.Member) bool {
+	return len(members) > 1 && slices.ContainsFunc(members[:min(len(members), 4)], func(m rawjson.Member) bool {
+		return (m.Key.Is("name") || m.Key.Is("key")) && m.Value.Size() < maxKey && w.kindOf([]byte(m.Value.Text())) == secretKey
+	})
+}
+
+// key appends a member's key, which may itself be an address or a secret, and moves at below it.
+func (w *walker) key(dst []byte, key rawjson.Value, index int, at *place) []byte {
+	name, whole := w.content(key.Bytes(), maxKey)
+	if at.key = w.kindOf(name); !whole {
+		at.key = secretKey // its end is unseen
+	}
+	if len(at.paths) > 0 {
+		at.descend(string(name))
+	}
+	var changed bool
+	w.masked, changed = w.appendText(w.masked[:0], name, maxKey)
+	if changed || len(name) > maxKey || bytes.ContainsRune(name, utf8.RuneError) {
+		w.changes++
+		w.masked = strconv.AppendInt(append(w.masked, '#'), int64(index), 10) // keeps it apart from its like
+	}
+	return appendQuoted(dst, w.masked)
+}
+
+func (at *place) descend(key string) {
+	var deeper []path
+	found := builtIn
+	for _, p := range at.paths {
+		switch {
+		case p.keys[0] != "*" && !strings.EqualFold(p.keys[0], key):
+		case len(p.keys) == 1:
+			found = max(found, p.action)
+		default:
+			deeper = append(deeper, path{p.keys[1:], p.action})
+		}
+	}
+	if at.paths = deeper; found != builtIn {
+		at.action = found
+	}
+}
+
+// content returns enough of a JSON string's content to mask its first limit bytes, and whether that is all.
+func (w *walker) content(raw []byte, limit int) (text []byte, whole bool) {
+	need := limit + lookahead
+	if text = raw[1:min(len(raw)-1, 1+need)]; bytes.IndexByte(text, '\\') < 0 {
+		return text, len(text) == len(raw)-2
+	}
+	part := raw[:min(len(raw), need*longestRune)]
+	w.plain, _ = jsontext.AppendUnquote(w.plain[:0], part) // gives all before the place where it was cut
+	return w.plain[:min(len(w.plain), need)], len(part) == len(raw) && len(w.plain) <= need
+}
+
+func (w *walker) string(dst []byte, v rawjson.Value, at place) []byte {
+	limit := min(w.maxValue, at.budget)
+	text, whole := w.content(v.Bytes(), limit)
+	if looksLikeJSON(text) && (whole || len(at.paths) > 0) {
+		if inner, ok := w.embedded(v, at); ok {
+			return appendCut(dst, inner, max(limit, min(2*limit, len(inner))), v.Size()-2)
+		} else if len(at.paths) > 0 && inner == nil {
+			return w.redacted(dst) // a path may lead into it
+		}
+		text, _ = w.content(v.Bytes(), limit)
+	}
+	if at.action == keep {
+		return appendCut(dst, text, limit, v.Size()-2)
+	}
+	var changed bool
+	w.masked, changed = w.appendText(w.masked[:0], text, limit)
+	if len(text) > limit {
+		w.masked, changed = appendCutMark(w.masked, v.Size()-2), true
+	}
+	if changed {
+		w.changes++
+	}
+	return appendQuoted(dst, w.masked)
+}
+
+func looksLikeJSON(text []byte) bool {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	return len(text) > 1 && (text[0] == '{' || text[0] == '[')
+}
+
+// embedded masks the JSON inside a string. It returns nil if there is none, and reports whether it changed anything.
+func (w *walker) embedded(v rawjson.Value, at place) ([]byte, bool) {
+	inner, err := rawjson.Scan([]byte(v.Text()), rawjson.Options{})
+	if err != nil {
+		return nil, false
+	}
+	before := w.changes
+	at.depth++
+	masked := w.value(nil, inner, at)
+	return masked, w.changes > before
+}
+
+// number makes a string of a number that a SIEM's parser could refuse.
+func (w *walker) number(dst, raw []byte, at place) []byte {
+	if n, _ := personalNumber(raw, 0); n == len(raw) && at.action != keep {
+		return w.redacted(dst)
+	}
+	exponent := bytes.IndexAny(raw, "eE")
+	if len(raw) > maxNumber || exponent >= 0 && len(bytes.TrimLeft(raw[exponent+1:], "+-")) > 2 {
+		w.changes++
+		return appendCut(dst, raw, maxNumber, len(raw))
+	}
+	return append(dst, raw...)
+}
+
+// appendCut appends text as a string, cut at limit. size is that of the original.
+func appendCut(dst, text []byte, limit, size int) []byte {
+	if len(text) > limit {
+		text = appendCutMark(bytes.Clone(text[:runeStart(text, limit)]), size)
+	}
+	return appendQuoted(dst, text)
+}
+
+func appendCutMark(dst []byte, size int) []byte {
+	return append(strconv.AppendInt(append(dst, "…["...), int64(size), 10), " bytes]"...)
+}
+
+func appendQuoted(dst, text []byte) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 is replaced
+	return dst
+}
+
+func runeStart(text []byte, i int) int {
+	for i > 0 && i < len(text) && !utf8.RuneStart(text[i]) {
+		i--
+	}
+	return i
+}
