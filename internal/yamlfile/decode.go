@@ -228,11 +228,14 @@ func (d *decoder) decodeList(n ast.Node, v reflect.Value, path string, tag refle
 	for i, item := range items {
 		at := path + "[" + strconv.Itoa(i) + "]"
 		d.file.lines[at] = lineOf(item)
-		if item.Type() == ast.NullType && v.Type().Elem().Kind() != reflect.Interface {
+		switch {
+		case item.Type() == ast.NullType && v.Type().Elem().Kind() != reflect.Interface:
 			d.fail(item, at, "this list item is empty; fill it in or remove it")
-			continue
+		case isUnquoted(item) && strings.Contains(strings.TrimSpace(item.GetToken().Origin), "\n"):
+			d.fail(item, at, `runs on to the next line; line up each "-", or put a comma between the items`)
+		default:
+			d.decode(item, v.Index(i), at, tag)
 		}
-		d.decode(item, v.Index(i), at, tag)
 	}
 }
 
@@ -281,6 +284,9 @@ func (d *decoder) key(n ast.Node, path string) (string, bool) {
 	key, ok := scalarText(n)
 	if !ok {
 		d.failAt(lineOf(n), path, "a key must be a single value, not %s", describe(n))
+	} else if err := pastedBadly(n); err != nil {
+		d.failAt(lineOf(n), join(path, key), "%w", err)
+		return "", false
 	}
 	return key, ok
 }

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 )
 
 // scalarText returns a scalar as it was typed, less its quotes.
@@ -41,12 +43,34 @@ func (d *decoder) decodeScalar(n ast.Node, v reflect.Value, path string, tag ref
 		return
 	}
 	text, err := d.expand(text)
-	if err == nil {
+	if err = cmp.Or(pastedBadly(n), err); err == nil {
 		err = d.set(v, text, tag)
 	}
 	if err != nil {
 		d.fail(n, path, "%w", err)
 	}
+}
+
+func isUnquoted(n ast.Node) bool {
+	return n.Type() == ast.StringType && n.GetToken().Type == token.StringType
+}
+
+var (
+	curlyQuoted  = regexp.MustCompile(`^[“”‘’„].*[“”‘’]$`)
+	invisibleEnd = regexp.MustCompile(`^[\p{Zs}\p{Cf}]|[\p{Zs}\p{Cf}]$`)
+)
+
+// pastedBadly finds what web pages and word processors do to text. YAML would
+// take it as part of a name, which would then match nothing.
+func pastedBadly(n ast.Node) error {
+	switch text := n.GetToken().Value; {
+	case !isUnquoted(n):
+	case curlyQuoted.MatchString(text):
+		return errors.New(`has curly quotes; use straight ones (")`)
+	case invisibleEnd.MatchString(text):
+		return errors.New("starts or ends with an invisible character, such as a no-break space; retype the spaces around it")
+	}
+	return nil
 }
 
 // decodeAny gives the values that encoding/json would, with UseNumber.

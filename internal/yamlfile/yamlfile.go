@@ -15,13 +15,17 @@ package yamlfile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -115,25 +119,48 @@ func (d *decoder) parse(saved []byte) ast.Node {
 			return nil
 		}
 	}
-	file, err := parser.ParseBytes(text, 0, parser.AllowDuplicateMapKey())
+	tokens := d.oneDocument(lexer.Tokenize(string(text)))
+	if len(tokens) == 0 {
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		d.syntaxError(err, lines)
 		return nil
 	}
-	var root ast.Node
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
-			continue
-		}
-		if root != nil {
-			d.failAt(lineOf(doc.Body), "", "a second document starts here; remove the --- or ... above it")
-			break
-		}
-		root = doc.Body
+	root := file.Docs[0].Body
+	if root != nil {
 		ast.Walk(d, root)
 	}
 	return root
 }
+
+// oneDocument returns the first document's tokens and reports a second one.
+// The parser cannot be asked: it drops all that follows an empty document.
+func (d *decoder) oneDocument(all token.Tokens) (body token.Tokens) {
+	ended, directiveLine, open := false, 0, 0
+	for _, t := range all {
+		switch {
+		case t.Type == token.DirectiveType && len(body) == 0:
+			directiveLine = t.Position.Line
+		case t.Type == token.CommentType || t.Position.Line == directiveLine:
+		case t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType:
+			ended = len(body) > 0
+		case ended:
+			d.failAt(t.Position.Line, "", "a second document starts here; remove the --- or ... above it")
+			return body
+		default:
+			if open += nesting[t.Type]; open > maxDepth { // the parser's memory grows with the square of the depth
+				d.giveUp(t.Position.Line, fmt.Sprintf("brackets are nested more than %d deep", maxDepth))
+				return nil
+			}
+			body = append(body, t)
+		}
+	}
+	return body
+}
+
+var nesting = map[token.Type]int{token.SequenceStartType: 1, token.MappingStartType: 1, token.SequenceEndType: -1, token.MappingEndType: -1}
 
 // syntaxError never quotes the file, as the library would: it may hold secrets.
 func (d *decoder) syntaxError(err error, lines []string) {
@@ -143,8 +170,10 @@ func (d *decoder) syntaxError(err error, lines []string) {
 		return
 	}
 	n := max(1, min(syntax.GetToken().Position.Line, len(lines)))
-	d.failAt(n, "", "not valid YAML: %s; %s", syntax.GetMessage(), syntaxHint(lines[n-1]))
+	d.failAt(n, "", "not valid YAML: %s; %s", quotation.ReplaceAllString(syntax.GetMessage(), ""), syntaxHint(lines[n-1]))
 }
+
+var quotation = regexp.MustCompile(`:? ".*"|: .*`)
 
 func syntaxHint(line string) string {
 	switch {
