@@ -1,0 +1,129 @@
+package auth
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+const maxNameBytes = 1024
+
+// isName reports whether s is fit to be a tenant, subject or agent.
+func isName(s string) bool {
+	return s != "" && len(s) <= maxNameBytes && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
+
+func (v *verifier) caller(claims map[string]any) (c policy.Caller, err error) {
+	if claims["typ"] == "ID" || claims["token_use"] == "id" { // Keycloak's mark and Cognito's
+		return c, refuse(BadClaims, "this is an ID token; send the access token")
+	}
+	c.Issuer, c.Agent, c.TokenID = v.Issuer.Issuer, v.agent(claims), text(claims["jti"])
+	if c.Subject = text(claim(claims, v.Claims.Subject)); !isName(c.Subject) {
+		return c, refuse(BadClaims, "the token has no subject in the claim %q; set claims.subject", v.Claims.Subject)
+	}
+	if c.Tenant, err = v.tenant(claims); err != nil {
+		return c, err
+	}
+	c.Roles, err = v.roles(claims)
+	return c, err
+}
+
+func (v *verifier) tenant(claims map[string]any) (string, error) {
+	tenants, ok := names(claim(claims, v.Claims.Tenant))
+	switch {
+	case ok && len(tenants) == 0 && v.Tenant != "":
+		return v.Tenant, nil
+	case ok && len(tenants) == 0:
+		return "", refuse(BadClaims, "the token has no tenant in the claim %q; set claims.tenant, or bind the issuer with tenant", v.Claims.Tenant)
+	case !ok || len(tenants) > 1 || !isName(tenants[0]):
+		return "", refuse(BadClaims, "the token's claim %q must name exactly one tenant", v.Claims.Tenant)
+	case v.Tenant != "" && tenants[0] != v.Tenant:
+		return "", refuse(WrongTenant, "the token claims the tenant %.100q, but its issuer is bound to %q", tenants[0], v.Tenant)
+	}
+	return tenants[0], nil
+}
+
+// roles refuses what it cannot read in full: a role left out may be one that denies.
+func (v *verifier) roles(claims map[string]any) ([]string, error) {
+	value := claim(claims, v.Claims.Roles)
+	if value == nil && (claim(claims, "_claim_names."+v.Claims.Roles) != nil || v.Claims.Roles == "groups" && claims["hasgroups"] != nil) {
+		return nil, refuse(BadClaims, "the issuer left %q out of the token because it is too long; use app roles, or send only the application's groups", v.Claims.Roles)
+	}
+	if scopes, ok := value.(string); ok && (v.Claims.Roles == "scope" || v.Claims.Roles == "scp") {
+		return strings.Fields(scopes), nil
+	}
+	roles, ok := names(value)
+	if _, isObject := value.(map[string]any); isObject || !ok {
+		return nil, refuse(BadClaims, "the token's claim %q must be a name or a list of names; claims.roles takes a path such as realm_access.roles", v.Claims.Roles)
+	}
+	return roles, nil
+}
+
+func (v *verifier) agent(claims map[string]any) string {
+	agent := cmp.Or(text(claims["azp"]), text(claims["client_id"]), text(claims["appid"]))
+	if v.Claims.Agent != "" {
+		agent = text(claim(claims, v.Claims.Agent))
+	}
+	if !isName(agent) {
+		return ""
+	}
+	return agent
+}
+
+// claim returns the value at name. A dot may be part of a key or lead into an object.
+func claim(object map[string]any, name string) any {
+	if value, ok := object[name]; ok {
+		return value
+	}
+	for i := range len(name) {
+		if name[i] != '.' {
+			continue
+		}
+		inner, _ := object[name[:i]].(map[string]any)
+		if inner == nil {
+			continue
+		}
+		if value := claim(inner, name[i+1:]); value != nil {
+			return value
+		}
+	}
+	return nil
+}
+
+// text returns a string, or a number's digits, or else "".
+func text(value any) string {
+	if n, ok := value.(json.Number); ok {
+		return n.String()
+	}
+	s, _ := value.(string)
+	return s
+}
+
+// names reads one name, a list of names, or an object keyed by name, as
+// Keycloak writes organizations.
+func names(value any) (_ []string, ok bool) {
+	switch value := value.(type) {
+	case nil:
+		return nil, true
+	case map[string]any:
+		return slices.Sorted(maps.Keys(value)), true
+	case []any:
+		all := make([]string, len(value))
+		for i, item := range value {
+			if all[i] = text(item); all[i] == "" {
+				return nil, false
+			}
+		}
+		return all, true
+	}
+	if value == "" {
+		return nil, true
+	}
+	return []string{text(value)}, text(value) != ""
+}

@@ -1,0 +1,138 @@
+package auth
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// clockSkew is how far an issuer's clock may run ahead. Expiry gets no such
+// grace: a client can renew a token early, but cannot help one that is too new.
+const clockSkew = time.Minute
+
+var parser = jwt.NewParser(jwt.WithJSONNumber(), jwt.WithStrictDecoding())
+
+// A verifier checks the tokens of one entry of Options.JWT.
+type verifier struct {
+	Issuer
+	fixed   []*key
+	fetched *keySet
+}
+
+// A signedToken is a JWT that has been parsed, and nothing more.
+type signedToken struct {
+	raw, keyID string
+	method     jwt.SigningMethod
+	signature  []byte
+	claims     jwt.MapClaims
+}
+
+func parseToken(raw string) (*signedToken, error) {
+	t := &signedToken{raw: raw, claims: jwt.MapClaims{}}
+	parsed, parts, err := parser.ParseUnverified(raw, t.claims)
+	if err == nil {
+		t.signature, err = parser.DecodeSegment(parts[2])
+	}
+	if err != nil {
+		return nil, refuse(Malformed, "the token is not a well-formed JWT; was it cut short, or copied with its quotes?")
+	}
+	if _, ok := parsed.Header["crit"]; ok {
+		return nil, refuse(Malformed, "the token's header has crit, and no extension is supported")
+	}
+	t.method = parsed.Method
+	t.keyID, _ = parsed.Header["kid"].(string)
+	return t, nil
+}
+
+func (a *Authenticator) verifyJWT(ctx context.Context, raw string) (*Identity, error) {
+	t, err := parseToken(raw)
+	if err != nil {
+		return nil, err
+	}
+	issuer, _ := t.claims["iss"].(string)
+	refusal := refuse(UnknownIssuer, "the token's issuer %.100q is not in auth.jwt, where it must be written exactly so", issuer)
+	for _, v := range a.issuers[issuer] {
+		id, err := v.verify(ctx, t)
+		if err == nil {
+			return id, nil
+		}
+		if slices.Index(earlyChecks, ReasonOf(refusal)) > slices.Index(earlyChecks, ReasonOf(err)) {
+			refusal = err
+		}
+	}
+	return nil, refusal
+}
+
+// earlyChecks, last first, pick the refusal of the entry that got furthest with a token.
+var earlyChecks = []Reason{WrongAudience, KeysUnavailable, BadSignature, UnknownKey, UnknownIssuer}
+
+func (v *verifier) verify(ctx context.Context, t *signedToken) (*Identity, error) {
+	signer, err := v.signer(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	if audiences, _ := t.claims.GetAudience(); !slices.Contains(audiences, v.Audience) {
+		return nil, refuse(WrongAudience, "the token's audience is %.100q, not %q", strings.Join(audiences, " "), v.Audience)
+	}
+	expiry, err := checkTimes(t.claims, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	caller, err := v.caller(t.claims)
+	if err != nil {
+		return nil, err
+	}
+	return &Identity{Caller: caller, Expiry: expiry, Token: t.raw, keys: v.fetched, signer: signer}, nil
+}
+
+// signer returns the key that signed t. A key decides which algorithms it
+// serves, so a token cannot choose "none" or use a public key as a secret.
+func (v *verifier) signer(ctx context.Context, t *signedToken) (*key, error) {
+	if v.fetched == nil {
+		return signerAmong(v.fixed, t)
+	}
+	state := v.fetched.current(ctx, time.Now())
+	k, err := signerAmong(state.keys, t)
+	if ReasonOf(err) == UnknownKey || err != nil && t.keyID == "" { // it may be a key newer than our copy
+		state = v.fetched.newerThan(ctx, state)
+		k, err = signerAmong(state.keys, t)
+	}
+	if ReasonOf(err) == UnknownKey && state.err != nil {
+		return nil, refuse(KeysUnavailable, "the keys of %s could not be fetched: %v", v.Issuer.Issuer, state.err)
+	}
+	return k, err
+}
+
+func signerAmong(keys []*key, t *signedToken) (*key, error) {
+	signed, tried := t.raw[:strings.LastIndexByte(t.raw, '.')], false
+	for _, k := range keys {
+		if k.serves(t.keyID, t.method.Alg()) {
+			if tried = true; t.method.Verify(signed, t.signature, k.material) == nil {
+				return k, nil
+			}
+		}
+	}
+	if tried {
+		return nil, refuse(BadSignature, "the token's signature does not match its issuer's key")
+	}
+	return nil, refuse(UnknownKey, "the token's issuer has no key for alg %s and kid %.100q", t.method.Alg(), t.keyID)
+}
+
+func checkTimes(claims jwt.MapClaims, now time.Time) (expiry time.Time, _ error) {
+	exp, _ := claims.GetExpirationTime()
+	nbf, err := claims.GetNotBefore()
+	switch {
+	case exp == nil || err != nil:
+		return expiry, refuse(BadClaims, "the token must have exp, and its exp and nbf must be numbers")
+	case !now.Before(exp.Time):
+		return expiry, refuse(Expired, "the token expired at %s", exp.UTC().Format(time.RFC3339))
+	case exp.Year() > 9999:
+		return expiry, refuse(BadClaims, "the token's exp is thousands of years away; it must be in seconds, not milliseconds")
+	case nbf != nil && nbf.After(now.Add(clockSkew)):
+		return expiry, refuse(NotYetValid, "the token is not valid before %s; check both clocks", nbf.UTC().Format(time.RFC3339))
+	}
+	return exp.Time, nil
+}

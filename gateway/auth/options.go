@@ -1,0 +1,164 @@
+package auth
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+)
+
+const minSecretBytes = 32
+
+// Options list the credentials to accept. The zero value accepts none.
+type Options struct {
+	JWT     []Issuer `yaml:"jwt"`
+	APIKeys []APIKey `yaml:"api_keys"`
+
+	Logger *slog.Logger `yaml:"-"`
+}
+
+// An Issuer is a source of JWTs. It has at most one of Secret, PublicKeyFile
+// and JWKSURL; with none, its keys are found by OIDC discovery. Several entries
+// may name one issuer, to accept two secrets or two audiences.
+type Issuer struct {
+	// Issuer must equal a token's iss, and Audience one of its aud.
+	Issuer   string `yaml:"issuer"`
+	Audience string `yaml:"audience"`
+
+	Secret        string `yaml:"secret"`
+	PublicKeyFile string `yaml:"public_key_file" path:"true"`
+	JWKSURL       string `yaml:"jwks_url"`
+	// CAFile replaces the system's roots when keys are fetched.
+	CAFile string `yaml:"ca_file" path:"true"`
+
+	Claims Claims `yaml:"claims"`
+	// Tenant, if set, is the only tenant that this issuer speaks for.
+	Tenant string `yaml:"tenant"`
+	// Scopes are what clients are told to ask for. Tokens are not checked for them.
+	Scopes []string `yaml:"scopes"`
+}
+
+// Claims name where a token holds each part of its caller. A name is a claim's
+// whole name ("https://example.com/roles") or a path ("realm_access.roles").
+type Claims struct {
+	Tenant  string `yaml:"tenant"`  // default tenant
+	Subject string `yaml:"subject"` // default sub
+	Roles   string `yaml:"roles"`   // default roles
+	Agent   string `yaml:"agent"`   // default azp, then client_id, then appid
+}
+
+func (c Claims) withDefaults() Claims {
+	return Claims{cmp.Or(c.Tenant, "tenant"), cmp.Or(c.Subject, "sub"), cmp.Or(c.Roles, "roles"), c.Agent}
+}
+
+// An APIKey is a long-lived bearer token, of which only the hash is kept.
+type APIKey struct {
+	SHA256  string   `yaml:"sha256"`
+	Tenant  string   `yaml:"tenant"`
+	Subject string   `yaml:"subject"`
+	Roles   []string `yaml:"roles"`
+	// SubjectHeader names a header in which the key's holder says which of its
+	// users it acts for. That user is then the subject, and Subject the agent.
+	SubjectHeader string `yaml:"subject_header"`
+}
+
+// Configured reports whether there is any way to authenticate.
+func (o Options) Configured() bool { return len(o.JWT)+len(o.APIKeys) > 0 }
+
+// Validate reports every problem that it can find without I/O.
+func (o Options) Validate() error {
+	var errs []error
+	for i, issuer := range o.JWT {
+		errs = append(errs, yamlfile.Under(fmt.Sprintf("jwt[%d]", i), issuer.validate()))
+	}
+	seen := map[string]int{}
+	for i, key := range o.APIKeys {
+		at, hash := fmt.Sprintf("api_keys[%d]", i), strings.ToLower(key.SHA256)
+		errs = append(errs, yamlfile.Under(at, key.validate()))
+		if first, ok := seen[hash]; ok && hash != "" {
+			errs = append(errs, yamlfile.Errorf(at+".sha256", "is the same as api_keys[%d]; give each caller a key of its own", first))
+		}
+		seen[hash] = i
+	}
+	return errors.Join(errs...)
+}
+
+// scopeToken is scope-token of RFC 6749, section 3.3.
+var scopeToken = regexp.MustCompile(`^[\x21\x23-\x5b\x5d-\x7e]+$`)
+
+func (i Issuer) validate() error {
+	errs := []error{i.validateKeys()}
+	if i.Issuer == "" {
+		errs = append(errs, yamlfile.Errorf("issuer", "is required; give the iss claim of the tokens, exactly"))
+	} else if strings.HasPrefix(i.Issuer, apiKeyIssuer) {
+		errs = append(errs, yamlfile.Errorf("issuer", "names that start with %q are kept for API keys; choose another", apiKeyIssuer))
+	}
+	if i.Audience == "" {
+		errs = append(errs, yamlfile.Errorf("audience", "is required, or tokens meant for other services would work here; give the aud claim of the tokens"))
+	}
+	for n, scope := range i.Scopes {
+		if !scopeToken.MatchString(scope) {
+			errs = append(errs, yamlfile.Errorf(fmt.Sprintf("scopes[%d]", n), "must be one scope, with no spaces or quotes in it"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (i Issuer) validateKeys() error {
+	switch {
+	case i.Secret != "" && i.PublicKeyFile != "", !i.fetchesKeys() && i.JWKSURL != "":
+		return yamlfile.Errorf("", "give only one of secret, public_key_file and jwks_url")
+	case !i.fetchesKeys() && i.CAFile != "":
+		return yamlfile.Errorf("ca_file", "is used only to fetch keys; remove it")
+	case strings.Contains(i.Secret, "-----BEGIN"):
+		return yamlfile.Errorf("secret", "holds a PEM key, with which anyone could sign; use public_key_file")
+	case i.Secret != "" && len(i.Secret) < minSecretBytes:
+		return yamlfile.Errorf("secret", "has %d bytes and needs %d or more; `openssl rand -hex 32` makes one", len(i.Secret), minSecretBytes)
+	case i.JWKSURL != "" && !isHTTPURL(i.JWKSURL):
+		return yamlfile.Errorf("jwks_url", "must be a URL such as https://idp.example.com/keys, with no password in it")
+	case strings.Contains(i.Issuer, "/.well-known/"):
+		return yamlfile.Errorf("issuer", "must be the tokens' iss claim; remove /.well-known/ and what follows")
+	case i.fetchesKeys() && i.JWKSURL == "" && i.Issuer != "" && !isHTTPURL(i.Issuer):
+		return yamlfile.Errorf("issuer", "is not a URL, so its keys cannot be discovered; add secret, public_key_file or jwks_url")
+	}
+	return nil
+}
+
+func (i Issuer) fetchesKeys() bool { return i.Secret == "" && i.PublicKeyFile == "" }
+
+func isHTTPURL(s string) bool {
+	u, err := url.Parse(s)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && u.User == nil
+}
+
+func (k APIKey) validate() error {
+	var errs []error
+	if sum, err := hex.DecodeString(k.SHA256); err != nil || len(sum) != sha256.Size {
+		errs = append(errs, yamlfile.Errorf("sha256", "must be the key's SHA-256 in 64 hex digits, not the key; `mcp-gateway token --api-key` prints both"))
+	}
+	if k.Tenant == "" {
+		errs = append(errs, yamlfile.Errorf("tenant", "is required; name a tenant of the policy"))
+	}
+	if !isName(k.Subject) {
+		errs = append(errs, yamlfile.Errorf("subject", "is required; name the key's holder in one line, for the audit log"))
+	}
+	switch strings.ToLower(k.SubjectHeader) {
+	case "":
+	case "authorization", "proxy-authorization", "cookie":
+		errs = append(errs, yamlfile.Errorf("subject_header", "would copy a credential into the audit log; use a header such as X-End-User"))
+	default:
+		if !httpguts.ValidHeaderFieldName(k.SubjectHeader) {
+			errs = append(errs, yamlfile.Errorf("subject_header", "must be a header's name, such as X-End-User"))
+		}
+	}
+	return errors.Join(errs...)
+}
