@@ -10,6 +10,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,13 +55,19 @@ func Number(v rawjson.Value) (*big.Rat, error) {
 
 // Digest returns a SHA-256 that is equal for values that differ only in key order, spacing and
 // escapes. Numbers count as written, since a backend may tell 1 from 1.0. An absent value is {}.
-func Digest(v rawjson.Value) [sha256.Size]byte {
+func Digest(v rawjson.Value) [sha256.Size]byte { return digest(v, false) }
+
+// DigestByValue is [Digest] with JSON Schema's equality, in which 1 and 1.0 are the same.
+// A number past the limits still counts as written.
+func DigestByValue(v rawjson.Value) [sha256.Size]byte { return digest(v, true) }
+
+func digest(v rawjson.Value, byValue bool) [sha256.Size]byte {
 	text := v.Bytes()
 	if !v.Exists() {
 		text = []byte("{}")
 	}
 	d := digesters.Get().(*digester)
-	d.input, d.form = *bytes.NewBuffer(text), d.form[:0]
+	d.input, d.form, d.byValue = *bytes.NewBuffer(text), d.form[:0], byValue
 	d.decoder.Reset(&d.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if err := d.value(); err != nil {
 		return sha256.Sum256(append([]byte("!"), text...)) // not JSON, so equal only to itself
@@ -79,6 +86,7 @@ type digester struct {
 	input   bytes.Buffer
 	form    []byte
 	scratch []byte
+	byValue bool
 }
 
 var digesters = sync.Pool{New: func() any { return new(digester) }}
@@ -100,6 +108,9 @@ func (d *digester) value() error {
 		if d.scratch, err = jsontext.AppendUnquote(d.scratch[:0], raw); err == nil {
 			tag, raw = 's', d.scratch
 		}
+	}
+	if tag == 'r' && d.byValue && raw.Kind() == '0' && CheckNumber(raw) == nil {
+		raw = shortest(raw)
 	}
 	d.form = append(binary.AppendUvarint(append(d.form, tag), uint64(len(raw))), raw...)
 	return nil
@@ -136,4 +147,17 @@ func (d *digester) object() error {
 		d.form = append(d.form, members[i][:]...)
 	}
 	return err
+}
+
+// shortest writes a number as digits with no zero at either end, and an exponent.
+func shortest(number []byte) []byte {
+	mantissa, power, _ := strings.Cut(strings.ToLower(string(number)), "e")
+	exponent, _ := strconv.Atoi(power)
+	mantissa, negative := strings.CutPrefix(mantissa, "-")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	digits := strings.TrimRight(whole+fraction, "0")
+	if digits == "" {
+		return []byte("0")
+	}
+	return fmt.Appendf(nil, "%t %se%d", negative, strings.TrimLeft(digits, "0"), exponent+len(whole)-len(digits))
 }
