@@ -232,7 +232,7 @@ func (d *decoder) decodeList(n ast.Node, v reflect.Value, path string, tag refle
 		case item.Type() == ast.NullType && v.Type().Elem().Kind() != reflect.Interface:
 			d.fail(item, at, "this list item is empty; fill it in or remove it")
 		case isUnquoted(item) && strings.Contains(strings.TrimSpace(item.GetToken().Origin), "\n"):
-			d.fail(item, at, `runs on to the next line; line up each "-", or put a comma between the items`)
+			d.fail(item, at, `runs over two lines; line up each "-", or put a comma between the items`)
 		default:
 			d.decode(item, v.Index(i), at, tag)
 		}

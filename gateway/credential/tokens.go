@@ -1,0 +1,178 @@
+package credential
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/mcpgateway/mcp-gateway/internal/pemfile"
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+)
+
+const (
+	// Past maxTokens, the user idle longest has to exchange again.
+	maxTokens    = 1 << 15
+	fetchTimeout = 10 * time.Second
+	// A token is renewed this long before it expires, or half way if that is later.
+	renewAhead = 30 * time.Second
+	// assumedLife is for a provider that does not say when a token expires.
+	assumedLife = 5 * time.Minute
+	// These spare the provider a request per call when it, or the backend, keeps refusing.
+	pauseAfterFailure = time.Second
+	pauseAfterRefusal = 5 * time.Second
+
+	accessTokenType = "urn:ietf:params:oauth:token-type:access_token"
+)
+
+// tokens caches what the provider issued, by the user's token; "" is the gateway's own.
+type tokens struct {
+	opts    OAuth
+	client  *http.Client
+	secrets *redactor
+	cache   *lru.Cache[string, *token]
+	flights singleflight.Group
+}
+
+// A token is the outcome of one fetch: an authorization, or why there is none.
+type token struct {
+	authorization string
+	err           error
+
+	renewAt, expiry time.Time
+	keepUntil       time.Time // a refusal before this does not drop it
+	refused         atomic.Bool
+	headers         sync.Map // tenant → http.Header
+}
+
+func newTokens(opts OAuth, secrets *redactor) (*tokens, error) {
+	roots, _, err := pemfile.Roots(opts.CAFile)
+	if err != nil {
+		return nil, yamlfile.Under("ca_file", err)
+	}
+	cache, err := lru.New[string, *token](maxTokens)
+	return &tokens{opts: opts, secrets: secrets, cache: cache, client: &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots},
+			MaxConnsPerHost: 32, DisableKeepAlives: true, // so that there is nothing to close
+		},
+		// A redirect would take the client secret and the user's token elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, err
+}
+
+func (t *token) fresh() bool { return t != nil && !t.refused.Load() && time.Now().Before(t.renewAt) }
+
+func (ts *tokens) get(ctx context.Context, userToken string) (*token, error) {
+	if t, _ := ts.cache.Get(userToken); t.fresh() {
+		return t, t.err
+	}
+	select {
+	case result := <-ts.flights.DoChan(userToken, func() (any, error) { return ts.renew(userToken), nil }):
+		t := result.Val.(*token)
+		return t, t.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (ts *tokens) renew(userToken string) *token {
+	old, _ := ts.cache.Peek(userToken)
+	if old.fresh() {
+		return old
+	}
+	t, err := ts.fetch(userToken)
+	now := time.Now()
+	if err != nil {
+		t = &token{err: err, renewAt: now.Add(pauseAfterFailure)}
+		if old != nil && !old.refused.Load() && t.renewAt.Before(old.expiry) && !errors.Is(err, ErrRefused) {
+			t.authorization, t.expiry, t.err = old.authorization, old.expiry, nil // it outlasts a short outage
+		}
+	} else if old != nil && old.refused.Load() {
+		t.keepUntil = now.Add(pauseAfterRefusal)
+	}
+	ts.cache.Add(userToken, t)
+	return t
+}
+
+func (ts *tokens) drop(userToken, authorization string) bool {
+	t, ok := ts.cache.Peek(userToken)
+	switch {
+	case !ok || t.err != nil:
+		return false
+	case t.authorization != authorization:
+		return true // another call has replaced it already
+	case time.Now().Before(t.keepUntil):
+		return false
+	}
+	t.refused.Store(true)
+	return true
+}
+
+// fetch does not use a caller's context, because other callers may be waiting too.
+func (ts *tokens) fetch(userToken string) (*token, error) {
+	ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), oauth2.HTTPClient, ts.client), fetchTimeout)
+	defer cancel()
+	now := time.Now()
+	issued, err := ts.request(userToken).Token(ctx)
+	switch {
+	case err != nil:
+		return nil, ts.explain(err, userToken)
+	case issued.Type() != "Bearer" || !httpguts.ValidHeaderFieldValue(issued.AccessToken):
+		return nil, errors.New("the token endpoint did not give a bearer token")
+	case issued.AccessToken == userToken:
+		return nil, errors.New("the token endpoint gave the caller's own token back, which a backend must not see")
+	}
+	ts.secrets.add(issued.AccessToken)
+	life := assumedLife
+	if !issued.Expiry.IsZero() {
+		life = issued.Expiry.Sub(now)
+	}
+	return &token{authorization: "Bearer " + issued.AccessToken, expiry: now.Add(life), renewAt: now.Add(max(life-renewAhead, life/2))}, nil
+}
+
+func (ts *tokens) request(userToken string) *clientcredentials.Config {
+	o, params := ts.opts, url.Values{}
+	if o.Resource != "" {
+		params.Set("resource", o.Resource)
+	}
+	if o.Audience != "" {
+		params.Set("audience", o.Audience)
+	}
+	if userToken != "" {
+		params.Set("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange")
+		params.Set("subject_token", userToken)
+		params.Set("subject_token_type", accessTokenType)
+		params.Set("requested_token_type", accessTokenType)
+	}
+	return &clientcredentials.Config{ClientID: o.ClientID, ClientSecret: o.ClientSecret, TokenURL: o.TokenURL, Scopes: o.Scopes, EndpointParams: params}
+}
+
+// explain leaves out the response's body, which the library's error would show.
+func (ts *tokens) explain(err error, userToken string) error {
+	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok {
+		return fmt.Errorf("fetching a token: %s", ts.secrets.redact(err.Error()))
+	}
+	said := ts.secrets.redact(strings.TrimSpace(answer.ErrorCode + " " + answer.ErrorDescription))
+	if userToken != "" {
+		said = strings.ReplaceAll(said, userToken, redacted)
+	}
+	status := answer.Response.StatusCode
+	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
+		return fmt.Errorf("the token endpoint answered HTTP %d %.300q", status, said)
+	}
+	return fmt.Errorf("%w: HTTP %d %.300q", ErrRefused, status, said)
+}
