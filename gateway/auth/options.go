@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/policy"
 )
 
 const minSecretBytes = 32
@@ -73,6 +74,19 @@ type APIKey struct {
 
 // Configured reports whether there is any way to authenticate.
 func (o Options) Configured() bool { return len(o.JWT)+len(o.APIKeys) > 0 }
+
+// CheckPolicy reports each tenant that has an issuer of its own and does not
+// list its roles in p. Whoever runs that issuer could claim any role.
+func (o Options) CheckPolicy(p *policy.Policy) error {
+	var errs []error
+	for i, issuer := range o.JWT {
+		if issuer.Tenant != "" && p.HasTenant(issuer.Tenant) && !p.ListsRoles(issuer.Tenant) {
+			errs = append(errs, yamlfile.Errorf(fmt.Sprintf("jwt[%d].tenant", i),
+				"%q has an issuer of its own, which could claim any role; list those it may claim in the policy, as tenants.%[1]s.roles", issuer.Tenant))
+		}
+	}
+	return errors.Join(errs...)
+}
 
 // Validate reports every problem that it can find without I/O.
 func (o Options) Validate() error {

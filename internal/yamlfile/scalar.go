@@ -48,6 +48,8 @@ func (d *decoder) decodeScalar(n ast.Node, v reflect.Value, path string, tag ref
 	}
 	if err != nil {
 		d.fail(n, path, "%w", err)
+	} else if tag.Get("path") == "true" {
+		d.file.named[path] = v.String()
 	}
 }
 

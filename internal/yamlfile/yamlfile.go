@@ -45,6 +45,7 @@ type File struct {
 	name   string
 	lines  map[string]int
 	failed map[string]bool // paths that Decode has reported
+	named  map[string]string
 }
 
 // Decode reads text into the struct that into points to, leaving the fields
@@ -54,7 +55,7 @@ type File struct {
 //	f, err := yamlfile.Decode(name, text, &v, yamlfile.Options{})
 //	err = f.Locate(errors.Join(err, v.Validate()))
 func Decode(name string, text []byte, into any, opts Options) (*File, error) {
-	f := &File{name: name, lines: map[string]int{}, failed: map[string]bool{}}
+	f := &File{name: name, lines: map[string]int{}, failed: map[string]bool{}, named: map[string]string{}}
 	d := newDecoder(f, opts, len(text))
 	if root := d.parse(text); root != nil {
 		d.decode(root, reflect.ValueOf(into).Elem(), "", "")
@@ -78,6 +79,9 @@ func (f *File) Has(path string) bool {
 	_, ok := f.lines[path]
 	return ok
 }
+
+// Named returns the files and folders that the fields tagged `path:"true"` name, by key path.
+func (f *File) Named() map[string]string { return f.named }
 
 // Locate gives each problem in err its file and line, and sorts them. It drops
 // those about a value that Decode could not read, which are only echoes.

@@ -1,0 +1,156 @@
+// Package config reads gateway.yaml into the other packages' options, loads the
+// policy that it names, and watches both for changes.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos"
+)
+
+// Config is gateway.yaml, with defaults filled in and paths resolved.
+//
+// A section is one field. Its Validate method, if it has one, is called on
+// loading, and `restart:"true"` says that a running gateway cannot change it.
+type Config struct {
+	Listen      Address        `yaml:"listen" restart:"true"`
+	TLS         *TLS           `yaml:"tls" restart:"true"`
+	Admin       Admin          `yaml:"admin" restart:"true"`
+	Policy      PolicySource   `yaml:"policy" path:"true"`
+	TrialPolicy PolicySource   `yaml:"trial_policy" path:"true"`
+	StateDir    string         `yaml:"state_dir" path:"true" restart:"true"`
+	Auth        auth.Options   `yaml:"auth"`
+	Nacos       *nacos.Options `yaml:"nacos" restart:"true"`
+	Audit       audit.Options  `yaml:"audit" restart:"true"`
+
+	// Path is the file that this was read from.
+	Path string `yaml:"-"`
+
+	file  *yamlfile.File
+	files files
+}
+
+// Load reads the file at path. A command names the top-level keys that it uses,
+// and a variable or file that is missing elsewhere is then no error. With no
+// keys, all count.
+func Load(path string, keys ...string) (*Config, error) {
+	c, err := load(path, nil, keys)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// load returns what it could read, even with an error.
+func load(path string, override func(*Config), keys []string) (*Config, error) {
+	c := &Config{Path: path, files: files{}}
+	text, err := c.files.read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, fmt.Errorf("%w; run `mcp-gateway init`, or name the file with --config", err)
+	} else if err != nil {
+		return c, err
+	}
+	c.file, err = yamlfile.Decode(path, text, c, yamlfile.Options{Dir: filepath.Dir(path), Lookup: c.lookup})
+	if override != nil {
+		override(c)
+	}
+	c.fillDefaults()
+	unused := func(p *yamlfile.Problem) bool {
+		return len(keys) > 0 && p.Path != "" && !slices.Contains(keys, topKey(p.Path))
+	}
+	unread := slices.DeleteFunc(yamlfile.Problems(err), func(p *yamlfile.Problem) bool {
+		_, missing := errors.AsType[missingError](p)
+		return missing && unused(p)
+	})
+	invalid := slices.DeleteFunc(yamlfile.Problems(c.validate()), unused)
+	return c, c.Locate(yamlfile.Join(append(unread, invalid...)))
+}
+
+func topKey(path string) string {
+	if i := strings.IndexAny(path, ".["); i >= 0 {
+		return path[:i]
+	}
+	return path
+}
+
+// Locate gives file and line to the problems in err, whose paths start at the top of gateway.yaml.
+func (c *Config) Locate(err error) error { return c.file.Locate(err) }
+
+func (c *Config) resolve(path string) string { return yamlfile.ResolvePath(filepath.Dir(c.Path), path) }
+
+func (c *Config) fillDefaults() {
+	c.Listen = cmp.Or(c.Listen, "127.0.0.1:8080")
+	c.Admin.Listen = cmp.Or(c.Admin.Listen, "127.0.0.1:9090")
+	c.Policy = cmp.Or(c.Policy, PolicySource(c.resolve("policies.yaml")))
+	c.StateDir = cmp.Or(c.StateDir, c.resolve("state"))
+	c.Audit.Dir = cmp.Or(c.Audit.Dir, c.resolve("audit"))
+}
+
+func (c *Config) validate() error {
+	errs := []error{c.validateListeners(), c.validateBlanks()}
+	for field, value := range reflect.ValueOf(c).Elem().Fields() {
+		if !field.IsExported() || value.Kind() == reflect.Pointer && value.IsNil() {
+			continue
+		}
+		if section, ok := reflect.Indirect(value).Addr().Interface().(interface{ Validate() error }); ok {
+			errs = append(errs, yamlfile.Under(keyOf(field), section.Validate()))
+		}
+	}
+	for key, source := range map[string]PolicySource{"policy": c.Policy, "trial_policy": c.TrialPolicy} {
+		if _, ok := source.Nacos(); ok && c.Nacos == nil {
+			errs = append(errs, yamlfile.Errorf(key, "is in Nacos, so nacos.addresses is required"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// keyOf returns a field's key, or "" if it is inline.
+func keyOf(field reflect.StructField) string {
+	key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+	return key
+}
+
+// validateBlanks catches an empty variable where leaving the key out means something else.
+func (c *Config) validateBlanks() error {
+	var errs []error
+	check := func(path, value string) {
+		if value == "" && c.file.Has(path) {
+			errs = append(errs, yamlfile.Errorf(path, "is empty; give it a value, or remove the key"))
+		}
+	}
+	for i, issuer := range c.Auth.JWT {
+		check(fmt.Sprintf("auth.jwt[%d].tenant", i), issuer.Tenant)
+		check(fmt.Sprintf("auth.jwt[%d].secret", i), issuer.Secret)
+	}
+	check("audit.key", c.Audit.Key)
+	return errors.Join(errs...)
+}
+
+// NeedsRestart returns the keys that differ from running's and take effect only at start.
+// Neither Config may have had its wiring, such as a logger, filled in: do that on copies.
+func (c *Config) NeedsRestart(running *Config) []string {
+	var keys []string
+	was := reflect.ValueOf(running).Elem()
+	for field, value := range reflect.ValueOf(c).Elem().Fields() {
+		if field.Tag.Get("restart") == "true" && !reflect.DeepEqual(value.Interface(), was.FieldByIndex(field.Index).Interface()) {
+			keys = append(keys, keyOf(field))
+		}
+	}
+	if (c.Policy.inNacos() || running.Policy.inNacos()) && c.Policy != running.Policy {
+		keys = append(keys, "policy")
+	}
+	if (c.TrialPolicy.inNacos() || running.TrialPolicy.inNacos()) && c.TrialPolicy != running.TrialPolicy {
+		keys = append(keys, "trial_policy")
+	}
+	return keys
+}

@@ -1,0 +1,86 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+// A PolicySource is a file's path, or nacos://NAMESPACE/GROUP/DATA_ID.
+type PolicySource string
+
+// A NacosConfig names one config in Nacos.
+type NacosConfig struct{ Namespace, Group, DataID string }
+
+// Nacos returns the config that s names, if it names one.
+func (s PolicySource) Nacos() (_ NacosConfig, ok bool) {
+	rest, ok := strings.CutPrefix(string(s), "nacos://")
+	parts := strings.Split(rest, "/")
+	if !ok || len(parts) != 3 || slices.Contains(parts, "") {
+		return NacosConfig{}, false
+	}
+	return NacosConfig{parts[0], parts[1], parts[2]}, true
+}
+
+func (s PolicySource) inNacos() bool {
+	_, ok := s.Nacos()
+	return ok
+}
+
+// Validate reports a URL that names no config in Nacos.
+func (s PolicySource) Validate() error {
+	if strings.Contains(string(s), "://") && !s.inNacos() {
+		return errors.New("must be a file, or nacos://NAMESPACE/GROUP/DATA_ID such as nacos://public/DEFAULT_GROUP/policies.yaml")
+	}
+	return nil
+}
+
+// ReadPolicy compiles the policy file that c names. One that is in Nacos is an error.
+func (c *Config) ReadPolicy() (*policy.Policy, error) {
+	if c.Policy.inNacos() {
+		return nil, fmt.Errorf("the policy is in Nacos (%s), not in a file", c.Policy)
+	}
+	return c.readPolicy("policy", c.Policy)
+}
+
+// readPolicy returns nil for a source that is not a file.
+func (c *Config) readPolicy(key string, source PolicySource) (*policy.Policy, error) {
+	if source == "" || strings.Contains(string(source), "://") {
+		return nil, nil
+	}
+	text, err := c.files.read(string(source))
+	if err != nil {
+		return nil, c.Locate(yamlfile.Errorf(key, "%w; `mcp-gateway init` in an empty folder writes an example", err))
+	}
+	return policy.Parse(string(source), text)
+}
+
+// CheckPolicy reports what makes p unsafe to enforce with these settings.
+// [LoadSetup] calls it for a file; call it for each policy that comes from Nacos.
+func (c *Config) CheckPolicy(p *policy.Policy) error {
+	return c.Locate(yamlfile.Under("auth", c.Auth.CheckPolicy(p)))
+}
+
+// Warnings returns what is doubtful about p, alone and beside these settings.
+// A tenant that p lacks is not an error, so that removing one takes one edit.
+func (c *Config) Warnings(p *policy.Policy) []policy.Warning {
+	warnings := slices.Clone(p.Warnings())
+	check := func(path, tenant string) {
+		_, err := p.AdminAccess(&policy.Caller{CallerID: policy.CallerID{Tenant: tenant}})
+		if tenant != "" && errors.Is(err, policy.ErrUnknownTenant) {
+			warnings = append(warnings, policy.Warning{File: c.Path, Line: c.file.Line(path),
+				Message: fmt.Sprintf("%s: the policy has no tenant %q, so its callers get 403", path, tenant)})
+		}
+	}
+	for i, issuer := range c.Auth.JWT {
+		check(fmt.Sprintf("auth.jwt[%d].tenant", i), issuer.Tenant)
+	}
+	for i, key := range c.Auth.APIKeys {
+		check(fmt.Sprintf("auth.api_keys[%d].tenant", i), key.Tenant)
+	}
+	return warnings
+}

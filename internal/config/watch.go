@@ -1,0 +1,144 @@
+package config
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+const (
+	// What was read counts only if the files are the same this much later.
+	settleTime = 300 * time.Millisecond
+	// Network and container mounts may send no events.
+	pollEvery = 5 * time.Second
+)
+
+// Watch loads the setup again whenever the content of one of its files has
+// changed, and on SIGHUP, and hands apply the new one or why there is none.
+// Calls of apply do not overlap, and stop waits for the last.
+//
+// A policy cut short may have lost its denies, so Watch waits until the files
+// have settled and, on Linux, until their writer has closed them.
+func (s *Setup) Watch(log *slog.Logger, apply func(*Setup, error)) (stop func()) {
+	w := &watcher{last: s, log: log, apply: apply, hangup: make(chan os.Signal, 1), writers: newWriters()}
+	signal.Notify(w.hangup, syscall.SIGHUP)
+	var err error
+	if w.notify, err = fsnotify.NewWatcher(); err != nil {
+		log.Warn("cannot watch files; polling them", "every", pollEvery, "error", err)
+	}
+	w.follow(s.Config.files)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { w.run(ctx) })
+	return sync.OnceFunc(func() {
+		cancel()
+		running.Wait()
+		signal.Stop(w.hangup)
+		w.writers.close()
+		if w.notify != nil {
+			w.notify.Close()
+		}
+	})
+}
+
+type watcher struct {
+	last    *Setup // the latest that was loaded, well or badly
+	log     *slog.Logger
+	apply   func(*Setup, error)
+	hangup  chan os.Signal
+	notify  *fsnotify.Watcher // may be nil
+	writers *writers
+	paths   map[string]bool // the files, as named and with links resolved
+	waiting bool            // the wait for a writer has been logged
+}
+
+func (w *watcher) run(ctx context.Context) {
+	var events <-chan fsnotify.Event
+	var overflows <-chan error
+	if w.notify != nil {
+		events, overflows = w.notify.Events, w.notify.Errors
+	}
+	timer := time.NewTimer(0) // the files may have changed since they were loaded
+	defer timer.Stop()
+	for forced := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.hangup:
+			forced = true
+		case event := <-events:
+			if !w.paths[filepath.Clean(event.Name)] && !event.Has(fsnotify.Create) { // a link's swap has another name
+				continue
+			}
+		case <-overflows:
+		case <-timer.C:
+		}
+		if w.reload(ctx, forced) {
+			forced = false
+			timer.Reset(pollEvery)
+		} else {
+			timer.Reset(settleTime)
+		}
+	}
+}
+
+// reload reports false if the files are still being written.
+func (w *watcher) reload(ctx context.Context, forced bool) (settled bool) {
+	if w.follow(w.last.Config.files); w.beingWritten() {
+		return false
+	}
+	if !forced && !w.last.Config.files.changed() {
+		return true
+	}
+	next, err := loadSetup(w.last.Config.Path, w.last.override)
+	w.follow(next.Config.files)
+	select {
+	case <-ctx.Done():
+		return true
+	case <-time.After(settleTime):
+	}
+	if next.Config.files.changed() || w.beingWritten() {
+		return false
+	}
+	if w.last = next; err != nil {
+		next = nil
+	}
+	w.apply(next, err)
+	return true
+}
+
+func (w *watcher) beingWritten() bool {
+	path, since := w.writers.unclosed(w.paths)
+	if path == "" {
+		w.waiting = false
+	} else if !w.waiting && time.Since(since) > pollEvery {
+		w.waiting = true
+		w.log.Warn("not reloading until the program that is writing a file closes it", "file", path)
+	}
+	return path != ""
+}
+
+// follow watches the files' folders, since editors and Kubernetes replace a file rather than write to it.
+func (w *watcher) follow(watched files) {
+	w.paths = map[string]bool{}
+	for path := range watched {
+		path, _ = filepath.Abs(path) // fails only if the working folder is gone
+		w.paths[path] = true
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			w.paths[target] = true
+		}
+	}
+	for path := range w.paths {
+		if w.notify != nil {
+			_ = w.notify.Add(filepath.Dir(path)) // polling covers a folder that is not there yet
+		}
+		w.writers.watch(filepath.Dir(path))
+	}
+}
