@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 )
 
@@ -72,7 +70,7 @@ func mendFile(f logfile.File) (ending, int64, error) {
 	if err != nil || len(rest) == 0 {
 		return end, size, err
 	}
-	if _, ok := logfile.Parse(rest); !ok || !jsontext.Value(rest).IsValid() {
+	if !logfile.IsWhole(rest) {
 		end.torn = len(rest)
 		return end, size, os.Truncate(f.Path, size)
 	}

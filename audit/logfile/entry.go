@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -121,4 +123,16 @@ func (e *Entry) Number(f Field) float64 {
 	}
 	n, _ := strconv.ParseFloat(string(raw), 64)
 	return n
+}
+
+// Detail returns one value of the record's detail, or "".
+func (e *Entry) Detail(key string) string {
+	record, _ := rawjson.Scan(e.Line, rawjson.Options{Index: 2})
+	return record.Get("detail").Get(key).Text()
+}
+
+// IsWhole reports whether text that lacks a newline is nevertheless a whole record.
+func IsWhole(text []byte) bool {
+	_, ok := Parse(text)
+	return ok && jsontext.Value(text).IsValid()
 }

@@ -99,3 +99,12 @@ func (l *Lines) Offset() int64 { return l.offset }
 
 // Close closes the file.
 func (l *Lines) Close() error { return l.file.Close() }
+
+// ListSome is [List] for a directory that is expected to hold a log.
+func ListSome(dir string) ([]File, error) {
+	files, err := List(dir)
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no audit log: its files are named like %s", dir, Name(1, time.Now()))
+	}
+	return files, err
+}

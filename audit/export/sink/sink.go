@@ -1,0 +1,111 @@
+// Package sink speaks the wire formats of SIEMs. A sink sends one batch and says what became
+// of it; batching, retries and cursors belong to package export.
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/audit/export/format"
+)
+
+// A Sink is one receiver. It is for one goroutine at a time.
+type Sink interface {
+	// Send returns nil once the receiver has taken every event. An error that wraps [ErrRejected],
+	// [ErrDenied] or is a [Partial] means what they say; after any other, trying again may help.
+	Send(ctx context.Context, events []*format.Event) error
+}
+
+var (
+	// ErrRejected means that the receiver will never take these events together.
+	ErrRejected = errors.New("rejected")
+	// ErrDenied means that the receiver does not accept the sink's credential.
+	ErrDenied = errors.New("the credential was refused")
+)
+
+// A Partial has one error for each event of a batch, nil for those that were taken.
+type Partial []error
+
+func (p Partial) Error() string {
+	for _, err := range p {
+		if err != nil {
+			return "part of a batch failed: " + err.Error()
+		}
+	}
+	return "no event failed"
+}
+
+// A Busy error says how long the receiver wants to be left alone.
+type Busy struct {
+	Wait time.Duration
+	Err  error
+}
+
+func (b *Busy) Error() string { return b.Err.Error() }
+
+// Env is what sinks need from the program.
+type Env struct {
+	Stdout  io.Writer
+	Version string
+}
+
+// New returns the sink that o describes. It reads o's certificate files, and does not connect.
+func New(o Options, env Env) (Sink, error) {
+	if err := o.Validate(); err != nil {
+		return nil, err
+	}
+	f := format.Named(o.format(), env.Version)
+	if o.Type == "stdout" {
+		return &stdout{w: env.Stdout, format: f}, nil
+	}
+	tlsConfig, err := o.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	if o.Type == "syslog" {
+		return newSyslog(o, f, tlsConfig), nil
+	}
+	web := newWeb(o, tlsConfig, env.Version)
+	switch o.Type {
+	case "hec":
+		return newHEC(o, f, web), nil
+	case "otlp":
+		return newOTLP(o, f, web), nil
+	case "webhook":
+		return newWebhook(o, f, web), nil
+	}
+	return newBulk(o, f, web), nil
+}
+
+// stdout writes lines for a container's log collector.
+type stdout struct {
+	w      io.Writer
+	format format.Format
+	body   []byte
+}
+
+func (s *stdout) Send(ctx context.Context, events []*format.Event) error {
+	s.body = appendLines(s.body[:0], s.format, events)
+	done := make(chan error, 1)
+	go func(body []byte) { // a pipe that nobody reads must not hold up shutdown
+		_, err := s.w.Write(body)
+		done <- err
+	}(s.body)
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		s.body = nil
+		return fmt.Errorf("writing to standard output: %w", ctx.Err())
+	}
+}
+
+func appendLines(dst []byte, f format.Format, events []*format.Event) []byte {
+	for _, e := range events {
+		dst = append(f(dst, e), '\n')
+	}
+	return dst
+}

@@ -1,0 +1,88 @@
+package query
+
+import (
+	"encoding/csv"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/mcpgateway/mcp-gateway/audit/logfile"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// Printable writes control and invisible characters as JSON escapes, so that a caller's text
+// cannot drive a terminal or pass for another line. JSON stays JSON.
+func Printable(text string) string {
+	hidden := func(r rune) bool { return !unicode.IsGraphic(r) }
+	if !strings.ContainsFunc(text, hidden) {
+		return strings.ToValidUTF8(text, "\uFFFD")
+	}
+	var b strings.Builder
+	for _, r := range text {
+		if !hidden(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+var columns = strings.Fields(`time event outcome tenant subject agent roles server version tool prompt uri latency_ms error
+	rule policy would approval approver issuer token_id client source session trace_id instance count
+	args args_bytes context result result_bytes detail request_id replica seq id`)
+
+// A CSV writes records as rows that a spreadsheet can open safely.
+type CSV struct {
+	w   *csv.Writer
+	row []string
+}
+
+// NewCSV writes the heading. It begins with a byte-order mark, without which Excel misreads UTF-8.
+func NewCSV(w io.Writer) (*CSV, error) {
+	if _, err := io.WriteString(w, "\uFEFF"); err != nil {
+		return nil, err
+	}
+	c := &CSV{w: csv.NewWriter(w), row: make([]string, len(columns))}
+	return c, c.w.Write(columns)
+}
+
+// Add writes one record.
+func (c *CSV) Add(e *logfile.Entry) error {
+	record, err := rawjson.Scan(e.Line, rawjson.Options{Index: 1})
+	if err != nil {
+		return fmt.Errorf("record %d is damaged: %w", e.Seq, err)
+	}
+	for i, name := range columns {
+		v := record.Get(name)
+		if c.row[i] = v.Text(); v.Kind() != '"' {
+			c.row[i] = string(v.Bytes())
+		}
+		c.row[i] = inert(Printable(c.row[i]))
+	}
+	return c.w.Write(c.row)
+}
+
+// Flush writes what is buffered.
+func (c *CSV) Flush() error {
+	c.w.Flush()
+	return c.w.Error()
+}
+
+const formulaMarks = "=+-@＝＋－＠"
+
+// inert puts an apostrophe before what a spreadsheet would run as a formula. That includes text
+// after a semicolon, where a spreadsheet that is set to split there sees a new cell.
+func inert(cell string) string {
+	parts := strings.Split(cell, ";")
+	for i, part := range parts {
+		if strings.IndexAny(strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.IsSpace(r) }), formulaMarks) == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}
