@@ -26,9 +26,9 @@ type Options struct {
 
 	// StateDir is required. The approvals are kept in a folder of it.
 	StateDir string `yaml:"-"`
-	// Mask returns arguments as the webhook may see them. Without it, the webhook gets none.
-	Mask   func(args rawjson.Value) rawjson.Value `yaml:"-"`
-	Logger *slog.Logger                           `yaml:"-"`
+	// Mask appends arguments to dst as the webhook may see them. Without it, the webhook gets none.
+	Mask   func(dst []byte, server, tool string, args rawjson.Value) []byte `yaml:"-"`
+	Logger *slog.Logger                                                     `yaml:"-"`
 }
 
 // A Webhook gets a POST that is signed as Standard Webhooks describes.

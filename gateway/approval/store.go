@@ -319,7 +319,7 @@ func (s *Store) Deny(id string, by policy.CallerID, reason string) (Approval, er
 func (s *Store) decide(id string, to State, by policy.CallerID, reason string) (Approval, error) {
 	return s.update(id, func(r *record) error {
 		switch {
-		case mayBeSamePerson(r.CallerID, by):
+		case r.mayBeFrom(by):
 			return ErrOwnCall
 		case r.State == Denied || r.State == to:
 			return ErrDecided
@@ -331,6 +331,8 @@ func (s *Store) decide(id string, to State, by policy.CallerID, reason string) (
 	})
 }
 
-// mayBeSamePerson looks at the subject alone, since one person can hold
-// a token and an API key, or belong to two tenants.
-func mayBeSamePerson(a, b policy.CallerID) bool { return strings.EqualFold(a.Subject, b.Subject) }
+// mayBeFrom looks at names alone, since one person can hold a token and an API key, or belong to
+// two tenants. The holder of a key that acts for others is the agent of their calls.
+func (r *record) mayBeFrom(who policy.CallerID) bool {
+	return strings.EqualFold(r.Subject, who.Subject) || strings.EqualFold(r.Agent, who.Subject)
+}

@@ -86,7 +86,7 @@ func (s *Store) tellAll(ctx context.Context, client *http.Client) (failure error
 func (s *Store) post(ctx context.Context, client *http.Client, a Approval) error {
 	exact := a.Args
 	if a.Args = (rawjson.Value{}); s.options.Mask != nil {
-		a.Args = s.options.Mask(exact)
+		a.Args = rawjson.Raw(s.options.Mask(nil, a.Server, a.Tool, exact))
 	}
 	body, err := json.Marshal(struct {
 		Type      string    `json:"type"`
