@@ -41,8 +41,13 @@ func Int(n int64) Value { return Raw(strconv.AppendInt(nil, n, 10)) }
 // Bool returns b as a JSON boolean.
 func Bool(b bool) Value { return Literal(strconv.FormatBool(b)) }
 
-// Object returns an object with no members.
-func Object() Value { return Value{members: []Member{}} }
+// Object returns an object of the given members.
+func Object(members ...Member) Value {
+	if members == nil {
+		members = []Member{}
+	}
+	return Value{members: members}
+}
 
 // Array returns an array of the given elements.
 func Array(elements ...Value) Value {
@@ -173,19 +178,30 @@ func (v Value) Size() int {
 	return size
 }
 
+var openBrace, closeBrace, colon, comma = []byte("{"), []byte("}"), []byte(":"), []byte(",")
+
+// Emit hands v's text to write piece by piece, so that a large value need not be copied.
+func (v Value) Emit(write func([]byte)) {
+	if v.raw != nil || v.members == nil {
+		write(v.raw)
+		return
+	}
+	write(openBrace)
+	for i := range v.members {
+		if i > 0 {
+			write(comma)
+		}
+		write(v.members[i].Key.raw)
+		write(colon)
+		v.members[i].Value.Emit(write)
+	}
+	write(closeBrace)
+}
+
 // Append appends v's text to dst.
 func (v Value) Append(dst []byte) []byte {
-	if v.raw != nil || v.members == nil {
-		return append(dst, v.raw...)
-	}
-	dst = append(dst, '{')
-	for i, m := range v.members {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = m.Value.Append(append(append(dst, m.Key.raw...), ':'))
-	}
-	return append(dst, '}')
+	v.Emit(func(piece []byte) { dst = append(dst, piece...) })
+	return dst
 }
 
 // Bytes returns v's text, which the caller must not change. It copies only an edited object.

@@ -3,24 +3,11 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/build"
 )
-
-// version is set in release builds, with -ldflags "-X main.version=v1.2.3".
-var version string
-
-// buildVersion returns the release's version, or the one that Go derived from git.
-func buildVersion() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
-}
 
 func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs}
@@ -28,9 +15,9 @@ func newVersionCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		platform := runtime.GOOS + "/" + runtime.GOARCH
 		if *asJSON {
-			return printJSON(cmd, map[string]string{"version": buildVersion(), "go": runtime.Version(), "platform": platform})
+			return printJSON(cmd, map[string]string{"version": build.Version(), "go": runtime.Version(), "platform": platform})
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "mcp-gateway %s (%s, %s)\n", buildVersion(), runtime.Version(), platform)
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "mcp-gateway %s (%s, %s)\n", build.Version(), runtime.Version(), platform)
 		return err
 	}
 	return cmd

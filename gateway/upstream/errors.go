@@ -1,0 +1,57 @@
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// The ways in which a call fails, beside a [*BadResponse] and wire.ErrTooLarge.
+// Only after the first two is it certain that the call did not run.
+var (
+	// ErrNotSent means that no byte of the request was written.
+	ErrNotSent = errors.New("not sent")
+	// ErrSessionLost means that the backend no longer knows the session. A new one may work.
+	ErrSessionLost = errors.New("the session has ended")
+	// ErrInterrupted means that the connection was lost after the request was sent.
+	ErrInterrupted = errors.New("connection lost")
+)
+
+// ErrNoStream is returned by [Channel.Listen] when the backend offers no stream.
+var ErrNoStream = errors.New("the backend offers no stream")
+
+// A BadResponse is an HTTP error, or a reply that is not MCP.
+type BadResponse struct {
+	Status int    // zero where the transport has none
+	Reason string // what is wrong, if the status does not say
+	// Body is the start of the body. It may hold secrets, so Error leaves it out.
+	Body string
+	// RPC is the JSON-RPC error that the body holds, if it does.
+	RPC rawjson.Value
+}
+
+func (e *BadResponse) Error() string {
+	switch {
+	case e.Status == 0:
+		return e.Reason
+	case e.Reason == "":
+		return fmt.Sprintf("HTTP %d %s", e.Status, http.StatusText(e.Status))
+	}
+	return fmt.Sprintf("HTTP %d with %s", e.Status, e.Reason)
+}
+
+// StatusOf returns the HTTP status of a [*BadResponse], and zero for any other error.
+func StatusOf(err error) int {
+	if bad, ok := errors.AsType[*BadResponse](err); ok {
+		return bad.Status
+	}
+	return 0
+}
+
+// isRefusal reports whether err has a status with which backends turn away a session or an era.
+func isRefusal(err error) bool {
+	status := StatusOf(err)
+	return status == http.StatusBadRequest || status == http.StatusNotFound
+}

@@ -1,0 +1,134 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/internal/build"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// patience is how long a first server/discover may take. Some legacy servers never answer an unknown method.
+const patience = 2 * time.Second
+
+var clientInfo = rawjson.Object().Set("name", rawjson.String("mcp-gateway")).Set("version", rawjson.String(build.Version())).Clone()
+
+type mcpBackend struct {
+	transport Transport
+	// legacy is set while the last session that opened was a legacy one.
+	legacy atomic.Bool
+}
+
+// NewMCP returns the backend behind a transport. It tries the modern era first, unless
+// the transport is older than that, and afterwards whichever worked last.
+func NewMCP(transport Transport, likelyLegacy bool) Backend {
+	b := &mcpBackend{transport: transport}
+	b.legacy.Store(likelyLegacy)
+	return b
+}
+
+func (b *mcpBackend) Close() { b.transport.Close() }
+
+func (b *mcpBackend) Open(ctx context.Context, client Client) (Session, error) {
+	if !b.legacy.Load() {
+		if s, err := b.open(ctx, client, hasty(openModern)); err == nil || errors.Is(err, ErrNotSent) {
+			return s, err
+		}
+	}
+	s, err := b.open(ctx, client, openLegacy)
+	if isRejection(err) {
+		// It has changed era since, or was too slow to start for the first try.
+		if s, modernErr := b.open(ctx, client, openModern); modernErr == nil {
+			return s, nil
+		}
+	}
+	return s, err
+}
+
+func isRejection(err error) bool {
+	_, answered := errors.AsType[*wire.Error](err)
+	return answered || isRefusal(err)
+}
+
+type handshake func(context.Context, *link) (Session, error)
+
+func hasty(shake handshake) handshake {
+	return func(ctx context.Context, l *link) (Session, error) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return shake(ctx, l)
+	}
+}
+
+// open gives each try a channel of its own, since a request of the wrong era can wedge a server.
+func (b *mcpBackend) open(ctx context.Context, client Client, shake handshake) (Session, error) {
+	l, err := connect(ctx, b.transport, client)
+	if err != nil {
+		return nil, err
+	}
+	s, err := shake(ctx, l)
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	b.legacy.Store(s.Info().Version != wire.Modern)
+	return s, nil
+}
+
+// ErrVersion means that the backend speaks no protocol version that the gateway does.
+var ErrVersion = errors.New("no protocol version in common")
+
+func openModern(ctx context.Context, l *link) (Session, error) {
+	s := &modern{l}
+	l.info.Version = wire.Modern
+	result, err := s.discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !speaksModern(result) {
+		return nil, ErrVersion
+	}
+	l.establish(wire.Modern, result)
+	if l.info.Stateful {
+		go l.awaitEnd()
+	}
+	if l.client.WatchLists && l.info.Features.Announces {
+		go l.keepListening(s.listenToLists)
+		l.awaitStream(ctx)
+	}
+	return s, nil
+}
+
+func speaksModern(discovered rawjson.Value) bool {
+	return slices.ContainsFunc(discovered.Get("supportedVersions").Elements(), func(v rawjson.Value) bool { return v.Is(wire.Modern) })
+}
+
+func openLegacy(ctx context.Context, l *link) (Session, error) {
+	result, err := l.own(ctx, wire.Initialize, rawjson.Object().
+		Set("protocolVersion", rawjson.String(wire.NewestLegacy)).
+		Set("capabilities", l.client.Abilities.JSON()).
+		Set("clientInfo", clientInfo))
+	if err != nil {
+		return nil, err
+	}
+	version := result.Get("protocolVersion").Text()
+	if !wire.IsLegacy(version) {
+		return nil, fmt.Errorf("%w: it offers %q", ErrVersion, wire.Excerpt(version, 40))
+	}
+	l.establish(version, result)
+	if err := l.tell(ctx, wire.Message{Method: wire.Initialized}); err != nil {
+		return nil, err
+	}
+	if l.info.Stateful || l.client.WatchLists && (l.info.Features.Announces || l.info.Features.Subscribe) {
+		go l.keepListening(l.listen)
+		if l.client.Abilities&wire.Answers != 0 {
+			l.awaitStream(ctx)
+		}
+	}
+	return &legacy{link: l, subscribing: make(chan struct{}, 1)}, nil
+}
