@@ -133,3 +133,28 @@ func FeaturesOf(capabilities rawjson.Value) Features {
 		Announces:   tools.Get("listChanged").IsTrue() || prompts.Get("listChanged").IsTrue() || resources.Get("listChanged").IsTrue(),
 	}
 }
+
+// Or returns what either has.
+func (f Features) Or(g Features) Features {
+	return Features{
+		f.Tools || g.Tools, f.Prompts || g.Prompts, f.Resources || g.Resources, f.Subscribe || g.Subscribe,
+		f.Completions || g.Completions, f.Logging || g.Logging, f.Announces || g.Announces,
+	}
+}
+
+// JSON returns the capabilities that declare f.
+func (f Features) JSON() rawjson.Value {
+	when := func(has bool, v rawjson.Value) rawjson.Value {
+		if !has {
+			return rawjson.Value{}
+		}
+		return v
+	}
+	list := rawjson.Object().Set("listChanged", when(f.Announces, rawjson.Bool(true)))
+	return rawjson.Object().
+		Set("tools", when(f.Tools, list)).
+		Set("prompts", when(f.Prompts, list)).
+		Set("resources", when(f.Resources, list.Set("subscribe", when(f.Subscribe, rawjson.Bool(true))))).
+		Set("completions", when(f.Completions, rawjson.Object())).
+		Set("logging", when(f.Logging, rawjson.Object()))
+}

@@ -1,0 +1,180 @@
+// Package catalog knows which tools, prompts and resources exist, what they are called, and who sees which.
+//
+// A backend's [Offer] is checked and named into a [Listing]. A [Catalog] holds every server's listings,
+// and answers for a [Viewer]. One test of visibility serves finding, listing and searching.
+package catalog
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+// A Catalog is all that is on offer at one moment. It never changes, and is safe for concurrent use.
+type Catalog struct {
+	servers  []*Server // by name
+	canaries []*Server
+	byName   map[string]*Server
+	byLabel  map[string]*Server
+	// owners has the server behind each public name. A name that two servers claim leads to neither.
+	owners [lists]map[string]*Server
+
+	views       *viewCache
+	pages       *pageCache
+	searchIndex func() *toolIndex
+}
+
+// New returns the catalog of the servers. It takes over the encoded lists of the one before, which may be nil.
+func New(servers []*Server, before *Catalog) *Catalog {
+	c := &Catalog{
+		servers: slices.SortedFunc(slices.Values(servers), func(a, b *Server) int { return strings.Compare(a.Name, b.Name) }),
+		byName:  make(map[string]*Server, len(servers)),
+		byLabel: make(map[string]*Server, len(servers)),
+		views:   newViewCache(),
+		pages:   newPageCache(),
+	}
+	if before != nil {
+		c.pages = before.pages
+	}
+	c.searchIndex = sync.OnceValue(c.indexTools)
+	c.owners[Tools], c.owners[Prompts] = make(map[string]*Server), make(map[string]*Server)
+	for _, s := range c.servers {
+		c.add(s)
+	}
+	return c
+}
+
+func (c *Catalog) add(s *Server) {
+	c.byName[s.Name] = s
+	if s.Canary.Percent > 0 {
+		c.canaries = append(c.canaries, s)
+	}
+	for _, listing := range s.Listings {
+		claim(c.byLabel, listing.label, s)
+		for list, names := range listing.byPublic {
+			for name := range names {
+				claim(c.owners[list], name, s)
+			}
+		}
+	}
+}
+
+func claim(owners map[string]*Server, name string, s *Server) {
+	if owner, taken := owners[name]; taken && owner != s {
+		s = nil
+	}
+	owners[name] = s
+}
+
+// Servers returns the servers by name. The slice must not be changed.
+func (c *Catalog) Servers() []*Server { return c.servers }
+
+// Server returns the server with a name, or nil.
+func (c *Catalog) Server(name string) *Server { return c.byName[name] }
+
+// All yields one list's items in every listing, whoever may see them.
+func (c *Catalog) All(list List) iter.Seq[*Item] {
+	return func(yield func(*Item) bool) {
+		for _, s := range c.servers {
+			for _, edition := range slices.SortedFunc(maps.Keys(s.Listings), compareEditions) {
+				for _, item := range s.Listings[edition].items[list] {
+					if !yield(item) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func compareEditions(a, b Edition) int {
+	return strings.Compare(a.Version+"\x00"+a.Tenant, b.Version+"\x00"+b.Tenant)
+}
+
+// A Scope is the part of the catalog that an endpoint serves. The zero value is all of it.
+type Scope struct{ Server, Group string }
+
+// Merged reports whether names and URIs say which server they are from.
+func (s Scope) Merged() bool { return s.Server == "" }
+
+// A Viewer is a caller at an endpoint, under a policy.
+type Viewer struct {
+	Caller policy.CallerID
+	Scope  Scope
+	Policy *policy.Policy
+	Access *policy.Access
+}
+
+var outsideGroup = &policy.Decision{Rule: "not in the endpoint's group"}
+
+// Decide says whether the viewer may see and use an item.
+func (v *Viewer) Decide(item policy.Item) *policy.Decision {
+	decision := v.Access.Decide(item)
+	if decision.Allowed && v.Scope.Group != "" && !v.Policy.InGroup(v.Scope.Group, item) {
+		return outsideGroup
+	}
+	return decision
+}
+
+// Find returns what a name or URI means to the viewer, or nil. It does not ask whether the viewer may use it.
+// A resource need not be listed to be found, as long as its server has resources.
+func (c *Catalog) Find(v *Viewer, list List, name string) *Item {
+	server := c.byName[v.Scope.Server]
+	isURI := Lists[list].Kind == policy.Resource
+	switch {
+	case v.Scope.Merged() && isURI:
+		label, uri, ok := splitURI(name)
+		if name = uri; ok {
+			server = c.byLabel[label]
+		}
+	case v.Scope.Merged():
+		server = c.owners[list][name]
+	}
+	if server == nil {
+		return nil
+	}
+	switch listing := server.ListingFor(v); {
+	case listing == nil:
+		return nil
+	case v.Scope.Merged() && !isURI:
+		return listing.byPublic[list][name]
+	case listing.byOwnName[list][name] == nil && isURI && listing.Features.Resources && name != "":
+		return listing.newItem(list, name)
+	default:
+		return listing.byOwnName[list][name]
+	}
+}
+
+// Visible yields the items of a list that the viewer may see, in a stable order.
+func (c *Catalog) Visible(v *Viewer, list List) iter.Seq[*Item] {
+	return func(yield func(*Item) bool) {
+		for _, listing := range c.listingsFor(v) {
+			for _, item := range listing.items[list] {
+				if c.shows(v, item) && !yield(item) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Catalog) listingsFor(v *Viewer) []*Listing {
+	var listings []*Listing
+	for _, s := range c.servers {
+		if (v.Scope.Merged() || v.Scope.Server == s.Name) && v.Access.Reaches(s.Name) {
+			if listing := s.ListingFor(v); listing != nil {
+				listings = append(listings, listing)
+			}
+		}
+	}
+	return listings
+}
+
+func (c *Catalog) shows(v *Viewer, item *Item) bool {
+	contested := v.Scope.Merged() && item.Kind != policy.Resource && c.owners[item.list][item.Public] == nil
+	return !contested && v.Decide(item.Item).Allowed
+}
