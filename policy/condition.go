@@ -54,7 +54,8 @@ var textVariables = map[string]func(*call) string{
 
 // A condition is a compiled CEL expression. Nil always holds.
 type condition struct {
-	program cel.Program
+	program   cel.Program
+	readsArgs bool
 }
 
 func compileCondition(text string) (*condition, error) {
@@ -86,7 +87,11 @@ func compileCondition(text string) (*condition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &condition{program}, nil
+	cond := &condition{program: program}
+	for _, reference := range checked.NativeRep().ReferenceMap() {
+		cond.readsArgs = cond.readsArgs || reference.Name == "args"
+	}
+	return cond, nil
 }
 
 func celProblem(e *cel.Error) error {

@@ -1,5 +1,7 @@
 package policy
 
+import "slices"
+
 const (
 	maxDecisions = 1 << 17
 	maxKeptName  = 256
@@ -17,6 +19,13 @@ type Decision struct {
 	Rules  []*Rule
 
 	roles []string
+}
+
+// without returns d less some of its rules.
+func (d *Decision) without(rules func(*Rule) bool) *Decision {
+	rest := *d
+	rest.Rules = slices.DeleteFunc(slices.Clone(d.Rules), rules)
+	return &rest
 }
 
 var notAllowed = &Decision{Rule: "no role allows it"}

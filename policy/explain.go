@@ -14,6 +14,8 @@ var unknownTenant = &Decision{Rule: ErrUnknownTenant.Error()}
 type Explanation struct {
 	// Outcome is allow, confirm, approve or deny.
 	Outcome string `json:"outcome"`
+	// DependsOnArguments means that none were given, and some would make the outcome stricter.
+	DependsOnArguments bool `json:"depends_on_arguments,omitempty"`
 	// Visible is whether the item is listed for the caller. One that a rule denies still is.
 	Visible bool `json:"visible"`
 	// Rule is what decided, as the audit log names it, and Line is where that stands in File.
@@ -43,7 +45,7 @@ func (e Effect) outcome() string {
 }
 
 // Explain judges one call by the same steps as the gateway, and says which line decides.
-// If args is absent the rules are named but not evaluated; pass {} for a call with no arguments.
+// If args is absent, rules that read them are named but not evaluated; pass {} for a call with none.
 func (p *Policy) Explain(c *Caller, item Item, args rawjson.Value, now time.Time) Explanation {
 	e := Explanation{File: p.file, Roles: []string{}, Notes: []Note{}}
 	d := unknownTenant
@@ -54,10 +56,9 @@ func (p *Policy) Explain(c *Caller, item Item, args rawjson.Value, now time.Time
 		e.noteRoles(a, c)
 		e.noteGrants(a, d, item)
 	}
-	var v Verdict
-	if !d.Allowed || args.Exists() {
-		v = d.Judge(c, item, args, now)
-	}
+	open := func(r *Rule) bool { return r.readsArgs() && !args.Exists() }
+	v := d.without(open).Judge(c, item, args, now)
+	e.DependsOnArguments = v.Effect != Deny && slices.ContainsFunc(d.Rules, open)
 	e.Outcome, e.Visible, e.Reason = v.Effect.outcome(), d.Allowed, because(d, v)
 	if e.Rule, e.Line = d.Rule, d.Line; v.Effect != None {
 		e.Rule, e.Line = v.Rule, v.Line
@@ -66,7 +67,7 @@ func (p *Policy) Explain(c *Caller, item Item, args rawjson.Value, now time.Time
 		e.note(l.Line, "limited to %s", l)
 	}
 	for _, r := range d.Rules {
-		e.note(r.Line, "rule %s (%s) %s", r.Name, r.Effect, r.result(newCall(c, d.roles, item, args, now), args.Exists()))
+		e.note(r.Line, "rule %s (%s) %s", r.Name, r.Effect, r.result(newCall(c, d.roles, item, args, now), !open(r)))
 	}
 	return e
 }

@@ -104,16 +104,17 @@ func TestTestsCarryArgumentsAndIgnoreBlocked(t *testing.T) {
 	p := load(t, open+`rules:
   - {match: [b/pay], when: "args.n > 9007199254740992", effect: approve}
   - {match: [b/ship], when: "now.getHours('Asia/Shanghai') >= 18", effect: confirm}
+  - {match: [b/drop], effect: deny}
 blocked: [{tenants: [acme]}]
 tests:
-  - {as: {tenant: acme}, allow: [b/pay]}
+  - {as: {tenant: acme}, allow: [b/pay], deny: [b/drop]}
   - {as: {tenant: acme}, args: {n: 9007199254740992}, allow: [b/pay]}
   - {as: {tenant: acme}, args: {n: 9007199254740993}, approve: [b/pay]}
   - {as: {tenant: acme}, args: {}, deny: [b/pay]}
-  - {as: {tenant: acme}, args: {}, at: 2027-01-02T09:59:00Z, allow: [b/ship]}
+  - {as: {tenant: acme}, at: 2027-01-02T09:59:00Z, allow: [b/ship]}
   - {as: {tenant: acme}, at: 2027-01-02T10:00:00Z, confirm: [b/ship]}
 `)
-	assert.Equal(t, 6, p.Tests())
+	assert.Equal(t, 7, p.Tests())
 }
 
 func TestRatesAsPeopleTypeThem(t *testing.T) {

@@ -297,6 +297,13 @@ func TestExplainNamesTheDecidingLine(t *testing.T) {
 	}, e.Notes)
 }
 
+func TestExplainWithoutArgumentsAppliesTheRulesThatNeedNone(t *testing.T) {
+	p := load(t, open+`rules: [{when: "args.n > 1", effect: deny}, {when: "caller.subject == 'ann'", effect: confirm}]`)
+	e := p.Explain(caller("acme", "ann"), item("a/b"), rawjson.Value{}, testTime)
+	assert.Equal(t, "confirm", e.Outcome)
+	assert.True(t, e.DependsOnArguments)
+}
+
 func TestConcurrentCallersGetTheirOwnAnswers(t *testing.T) {
 	p := load(t, sample)
 	var wg sync.WaitGroup

@@ -41,6 +41,8 @@ type Rule struct {
 	condition *condition
 }
 
+func (r *Rule) readsArgs() bool { return r.condition != nil && r.condition.readsArgs }
+
 // A Verdict is what the rules make of one call.
 type Verdict struct {
 	Effect Effect

@@ -44,7 +44,7 @@ func (c *compiler) selfTest(path string, spec testSpec) (selfTest, bool) {
 	as := spec.As
 	t := selfTest{caller: &Caller{CallerID: CallerID{Tenant: as.Tenant, Subject: as.Subject}, Agent: as.Agent, Roles: as.Roles}, at: testTime}
 	if spec.At != nil {
-		t.at = *spec.At
+		t.at, t.args = *spec.At, rawjson.Object()
 	}
 	if spec.Args != nil {
 		text, _ := json.Marshal(spec.Args) // it holds only what JSON can
@@ -80,11 +80,11 @@ func (c *compiler) expect(t selfTest, text string, want Effect) error {
 	if c.HasTenant(t.caller.Tenant) {
 		d = c.classOf(c.tenants[t.caller.Tenant], t.caller).decideUnblocked(newTarget(item))
 	}
-	// Without arguments, allow and deny ask only whether the caller may use the tool at all.
-	var v Verdict
-	if !d.Allowed || t.args.Exists() || want == Confirm || want == Approve {
-		v = d.Judge(t.caller, item, t.args, t.at)
+	if !t.args.Exists() && (want == None || want == Deny) {
+		// The question is only whether the caller may use the tool at all.
+		d = d.without(func(r *Rule) bool { return r.Effect != Deny || r.condition != nil })
 	}
+	v := d.Judge(t.caller, item, t.args, t.at)
 	if v.Effect == want {
 		return nil
 	}

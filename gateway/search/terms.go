@@ -14,7 +14,7 @@ type stemmer map[string]string
 
 // terms calls emit with each term of the text.
 func (s stemmer) terms(text string, emit func(term string)) {
-	runes := []rune(width.Fold.String(text))
+	runes := []rune(strings.ReplaceAll(width.Fold.String(text), "__", " ")) // as in SERVER__TOOL
 	for len(runes) > 0 {
 		class, n := classOf(runes[0]), 1
 		for n < len(runes) && classOf(runes[n]) == class {
@@ -68,7 +68,7 @@ func (s stemmer) identifier(runes []rune, emit func(string)) {
 	for i := 1; i <= len(runes); i++ {
 		if i == len(runes) || startsWord(runes, i) {
 			if word := strings.Trim(string(runes[start:i]), "_"); word != "" {
-				words = append(words, strings.ToLower(word))
+				words = append(words, strings.ToLower(singular(word)))
 			}
 			start = i
 		}
@@ -81,6 +81,14 @@ func (s stemmer) identifier(runes []rune, emit func(string)) {
 			emit(s.stem(word))
 		}
 	}
+}
+
+// singular handles plurals such as PRs, which the stemmer leaves for want of a vowel.
+func singular(word string) string {
+	if acronym := strings.TrimSuffix(word, "s"); len(acronym) > 1 && acronym == strings.ToUpper(acronym) {
+		return acronym
+	}
+	return word
 }
 
 func startsWord(runes []rune, i int) bool {
