@@ -17,7 +17,6 @@ type chain struct {
 	dir        string
 	rotateSize int64
 	signer     *logfile.Signer // nil without a key
-	create     func(path string) (file, error)
 
 	head    logfile.Head
 	written atomic.Uint64 // head.Seq, for those without the lock
@@ -110,7 +109,7 @@ func (c *chain) prepare() (err error) {
 	}
 	if c.file == nil {
 		c.begun = time.Now()
-		c.file, err = c.create(filepath.Join(c.dir, logfile.Name(c.head.Seq+1, c.begun)))
+		c.file, err = createFile(filepath.Join(c.dir, logfile.Name(c.head.Seq+1, c.begun)))
 	}
 	return err
 }

@@ -33,7 +33,7 @@ func resume(o Options) (*chain, map[string]string, error) {
 		o.Logger.Error("the audit log does not end as it was left; run `mcp-gateway audit verify`", "ends_at", end.head.Seq, "was_at", saved.Seq)
 		found["previous"], end.head = "altered", saved
 	}
-	c := &chain{dir: o.Dir, rotateSize: o.RotateSize, signer: logfile.NewSigner(o.Key), create: createFile}
+	c := &chain{dir: o.Dir, rotateSize: o.RotateSize, signer: logfile.NewSigner(o.Key)}
 	c.advance(end.head, 0)
 	return c, found, nil
 }

@@ -44,7 +44,7 @@ type courier struct {
 
 func newCourier(name string, o Options) (*courier, error) {
 	s := o.Sinks[name]
-	receiver, err := sink.New(s.Options, sink.Env{Stdout: o.Stdout, Version: o.Version})
+	receiver, err := sink.New(s.Options, o.Stdout)
 	return &courier{name: name, sink: receiver, chooses: s.chooser(), limit: int(cmp.Or(s.BatchSize, 512<<10)), logger: o.Logger.With("sink", name)}, err
 }
 

@@ -29,8 +29,6 @@ type Options struct {
 	// StateDir holds, in its folder "sinks", the cursors and the records that were set aside.
 	// The default is "state".
 	StateDir string `yaml:"-"`
-	// Version is the gateway's.
-	Version string `yaml:"-"`
 	// Stdout is where a sink of that type writes. The default is [os.Stdout].
 	Stdout  io.Writer             `yaml:"-"`
 	Logger  *slog.Logger          `yaml:"-"`

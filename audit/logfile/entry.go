@@ -83,6 +83,9 @@ type Field []byte
 // FieldNamed returns the field with a name, such as "tenant".
 func FieldNamed(name string) Field { return Field(name + `":`) }
 
+// Name returns the field's name.
+func (f Field) Name() []byte { return f[:len(f)-len(`":`)] }
+
 // Raw returns a field's JSON text, or nil if the record lacks it.
 func (e *Entry) Raw(f Field) []byte {
 	for rest := e.plain; ; {
@@ -126,9 +129,12 @@ func (e *Entry) Number(f Field) float64 {
 }
 
 // Detail returns one value of the record's detail, or "".
-func (e *Entry) Detail(key string) string {
+func (e *Entry) Detail(key string) string { return e.Details().Get(key).Text() }
+
+// Details returns the record's detail, which may be absent.
+func (e *Entry) Details() rawjson.Value {
 	record, _ := rawjson.Scan(e.Line, rawjson.Options{Index: 2})
-	return record.Get("detail").Get(key).Text()
+	return record.Get("detail")
 }
 
 // IsWhole reports whether text that lacks a newline is nevertheless a whole record.

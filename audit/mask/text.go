@@ -2,7 +2,10 @@ package mask
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // lookahead is how far past a cut the text is read, so that a secret that lies across the cut is
@@ -19,19 +22,21 @@ const (
 	nameMark // may be part of a key's name
 	trigger  // something to hide may lie around it
 	valueEnd // ends a value that has no quotes
+	backslash
 
 	alnum = digit | letter
 )
 
-var classes = func() (table [256]uint8) {
-	for class, members := range map[uint8]string{
+var classes = func() (table [256]uint16) {
+	for class, members := range map[uint16]string{
 		digit:     "0123456789",
 		letter:    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
 		tokenMark: "_-.+/=~",
 		localMark: "_-.+%'",
 		hostMark:  "-.",
+		backslash: `\`,
 		nameMark:  "_-",
-		trigger:   "@%:=+(-\xef", // the last begins a full-width colon
+		trigger:   "@%\\:=+(-\xef", // the last begins a full-width colon
 		valueEnd:  " \t\r\n&\"'",
 	} {
 		for i := range len(members) {
@@ -45,7 +50,7 @@ var classes = func() (table [256]uint8) {
 }()
 
 // span returns the end of the run of a class that begins at i.
-func span(text []byte, i int, class uint8) int {
+func span(text []byte, i int, class uint16) int {
 	for i < len(text) && classes[text[i]]&class != 0 {
 		i++
 	}
@@ -53,14 +58,14 @@ func span(text []byte, i int, class uint8) int {
 }
 
 // spanBack returns the start of the run of a class that ends at i, going back no further than floor.
-func spanBack(text []byte, i, floor int, class uint8) int {
+func spanBack(text []byte, i, floor int, class uint16) int {
 	for i > floor && classes[text[i-1]]&class != 0 {
 		i--
 	}
 	return i
 }
 
-func is(text []byte, i int, class uint8) bool { return i < len(text) && classes[text[i]]&class != 0 }
+func is(text []byte, i int, class uint16) bool { return i < len(text) && classes[text[i]]&class != 0 }
 
 func has(text []byte, i int, prefix string) bool {
 	return len(text)-i >= len(prefix) && string(text[i:i+len(prefix)]) == prefix
@@ -94,6 +99,7 @@ func (m *Masker) findSecret(text []byte, from int) (start, end int) {
 			end, next = personalNumber(text, i)
 		case class&trigger != 0:
 			start, end = m.around(text, from, i)
+			next = i + escapeLength(text, i)
 		}
 		if end > 0 {
 			// An address may begin with what looks like a number.
@@ -108,6 +114,19 @@ func (m *Masker) findSecret(text []byte, from int) (start, end int) {
 	return 0, 0
 }
 
+// escapeLength steps over \n, \u7535 or %20, whose last characters would otherwise hide the start of a word.
+func escapeLength(text []byte, i int) int {
+	switch {
+	case has(text, i, `\u`) && span(text, i+2, alnum) >= i+6:
+		return 6
+	case has(text, i, `\n`) || has(text, i, `\r`) || has(text, i, `\t`):
+		return 2
+	case text[i] == '%' && is(text, i+1, digit) && text[i+1] >= '2' && text[i+1] <= '3' && is(text, i+2, alnum):
+		return 3
+	}
+	return 1
+}
+
 // around looks for the forms that a mark gives away.
 func (m *Masker) around(text []byte, floor, i int) (start, end int) {
 	switch c := text[i]; {
@@ -115,6 +134,8 @@ func (m *Masker) around(text []byte, floor, i int) (start, end int) {
 		return email(text, floor, i, 1)
 	case has(text, i, "%40"):
 		return email(text, floor, i, 3)
+	case has(text, i, `\u0040`):
+		return email(text, floor, i, 6)
 	case has(text, i, "://"):
 		return userInfo(text, i+3)
 	case c == ':' || c == '=':
@@ -159,7 +180,7 @@ func userInfo(text []byte, i int) (start, end int) {
 
 // credentialPrefixes begin JWTs and the API keys of well-known services.
 var credentialPrefixes = byFirstByte("eyJ", "sk-", "sk_live_", "sk_test_", "rk_live_", "whsec_", "ghp_", "gho_", "ghs_", "ghu_", "ghr_",
-	"github_pat_", "glpat-", "xoxb-", "xoxp-", "xoxa-", "xapp-", "AKIA", "ASIA", "AKID", "LTAI", "AIza", "ya29.", "hf_", "npm_", "pypi-", "mcpg_")
+	"github_pat_", "glpat-", "xoxb-", "xoxp-", "xoxa-", "xapp-", "AKIA", "ASIA", "AKID", "LTAI", "AIza", "ya29.", "hf_", "npm_", "pypi-", "mcpgw_")
 
 // credential finds a token that begins with the word text[i:j], or follows it.
 func credential(text []byte, i, j int) (start, end int) {
@@ -187,6 +208,11 @@ func (m *Masker) assignment(text []byte, i, j int) (start, end int) {
 	floor := max(i-maxKey, 0)
 	nameEnd := floor + len(bytes.TrimRight(text[floor:i], "\"'\\ "))
 	name := text[spanBack(text, nameEnd, floor, alnum|nameMark):nameEnd]
+	if escaped := text[spanBack(text, nameEnd, floor, alnum|nameMark|backslash):nameEnd]; len(escaped) > len(name) {
+		if plain, err := jsontext.AppendUnquote(nil, slices.Concat([]byte{'"'}, escaped, []byte{'"'})); err == nil {
+			name = plain[bytes.LastIndexAny(plain, "\r\n\t")+1:]
+		}
+	}
 	kind := m.kindOf(name)
 	if kind != secretKey && kind != vagueKey {
 		return 0, 0

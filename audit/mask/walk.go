@@ -19,6 +19,7 @@ const (
 	maxKey      = 64
 	minShare    = 32 // bytes that a member is allowed however many others there are
 	maxNumber   = 40
+	maxEmbedded = 32 << 10      // JSON in a longer string is masked as text, unless a path may lead into it
 	longestRune = len(`\u0041`) // bytes of JSON text for one byte of content
 )
 
@@ -235,10 +236,10 @@ func (w *walker) content(raw []byte, limit int) (text []byte, whole bool) {
 
 func (w *walker) string(dst []byte, v rawjson.Value, at place) []byte {
 	limit := min(w.maxValue, at.budget)
-	text, whole := w.content(v.Bytes(), limit)
-	if looksLikeJSON(text) && (whole || len(at.paths) > 0) {
+	text, _ := w.content(v.Bytes(), limit)
+	if looksLikeJSON(text) && (v.Size() <= maxEmbedded || len(at.paths) > 0) {
 		if inner, ok := w.embedded(v, at); ok {
-			return appendCut(dst, inner, max(limit, min(2*limit, len(inner))), v.Size()-2)
+			return appendCut(dst, inner, limit, v.Size()-2)
 		} else if len(at.paths) > 0 && inner == nil {
 			return w.redacted(dst) // a path may lead into it
 		}

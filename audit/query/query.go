@@ -59,7 +59,7 @@ func (q Query) merge(ctx context.Context, sources []*source, found func(*logfile
 		case s != nil:
 			err = s.take(found)
 		case !q.Follow:
-			q.report(sources)
+			q.report(sources, true)
 			return abandonAll(sources, found)
 		default:
 			err = q.wait(ctx, sources)
@@ -68,7 +68,7 @@ func (q Query) merge(ctx context.Context, sources []*source, found func(*logfile
 			return err
 		}
 		if s == nil || n%1024 == 0 {
-			q.report(sources)
+			q.report(sources, false)
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
@@ -113,13 +113,16 @@ func (q Query) wait(ctx context.Context, sources []*source) error {
 	return nil
 }
 
-func (q Query) report(sources []*source) {
+func (q Query) report(sources []*source, finished bool) {
 	if q.Progress == nil {
 		return
 	}
 	var read, total int64
 	for _, s := range sources {
 		read, total = read+s.read, total+s.size
+	}
+	if finished {
+		read = total
 	}
 	q.Progress(min(read, total), total)
 }

@@ -52,6 +52,11 @@ func newRootCommand() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.configPath, "config", "gateway.yaml", "the gateway's configuration `file`")
 	root.PersistentFlags().TextVar(&level, "log-level", slog.LevelInfo, "log at this `level`: debug, info, warn or error")
 	root.AddCommand(
+		newAuditCommand(a),
+		newPolicyCommand(a),
+		newInitCommand(a),
+		newCheckCommand(a),
+		newTokenCommand(a),
 		newVersionCommand(),
 	)
 	return root

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos"
@@ -31,7 +30,7 @@ type Config struct {
 	StateDir    string         `yaml:"state_dir" path:"true" restart:"true"`
 	Auth        auth.Options   `yaml:"auth"`
 	Nacos       *nacos.Options `yaml:"nacos" restart:"true"`
-	Audit       audit.Options  `yaml:"audit" restart:"true"`
+	Audit       Audit          `yaml:"audit" restart:"true"`
 
 	// Path is the file that this was read from.
 	Path string `yaml:"-"`

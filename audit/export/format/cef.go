@@ -1,12 +1,12 @@
 package format
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/mcpgateway/mcp-gateway/internal/build"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -30,8 +30,8 @@ var placedInCEF = func() map[string]bool {
 }()
 
 // cef is the Common Event Format. The fields that have no key go into msg, as JSON.
-func cef(version string) Format {
-	header := string(appendCEF([]byte("CEF:0|"+product+"|"+product+"|"), cmp.Or(version, "0"), '|')) + "|"
+func cef() Format {
+	header := string(appendCEF([]byte("CEF:0|"+product+"|"+product+"|"), build.Version(), '|')) + "|"
 	return func(dst []byte, e *Event) []byte {
 		dst = append(appendCEF(append(dst, header...), e.Name, '|'), '|')
 		dst = append(appendCEF(dst, e.Name, '|'), '|', [...]byte{Neutral: '1', Succeeded: '1', Failed: '3', Denied: '5'}[e.Verdict()])

@@ -82,8 +82,8 @@ func (e *Event) sourceIP() rawjson.Value {
 // A Format appends an event on one line, with no newline.
 type Format func(dst []byte, e *Event) []byte
 
-// Named returns the format native, flat, ecs, ocsf or cef, or else nil. version is the gateway's.
-func Named(name, version string) Format {
+// Named returns the format native, flat, ecs, ocsf or cef, or else nil.
+func Named(name string) Format {
 	switch name {
 	case "native":
 		return func(dst []byte, e *Event) []byte { return e.record.Append(dst) }
@@ -94,7 +94,7 @@ func Named(name, version string) Format {
 	case "ocsf":
 		return ocsf
 	case "cef":
-		return cef(version)
+		return cef()
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func newBulk(o Options, f format.Format, w *web) *bulk {
 		f = stamped(f)
 	}
 	b.format = f.Within(maxDocument)
-	original := asString(format.Named("native", ""))
+	original := asString(format.Named("native"))
 	b.fallback = stamped(func(dst []byte, e *format.Event) []byte {
 		return append(original(append(dst, `{"message":`...), e), '}')
 	}).Within(maxDocument)

@@ -29,7 +29,7 @@ type otlp struct {
 	format format.Format
 }
 
-func newOTLP(_ Options, f format.Format, w *web) *otlp {
+func newOTLP(f format.Format, w *web) *otlp {
 	return &otlp{web: w, target: w.endpoint("v1/logs"), format: asString(f)}
 }
 

@@ -46,20 +46,15 @@ type Busy struct {
 
 func (b *Busy) Error() string { return b.Err.Error() }
 
-// Env is what sinks need from the program.
-type Env struct {
-	Stdout  io.Writer
-	Version string
-}
-
 // New returns the sink that o describes. It reads o's certificate files, and does not connect.
-func New(o Options, env Env) (Sink, error) {
+// A sink of type stdout writes to out.
+func New(o Options, out io.Writer) (Sink, error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	f := format.Named(o.format(), env.Version)
+	f := format.Named(o.format())
 	if o.Type == "stdout" {
-		return &stdout{w: env.Stdout, format: f}, nil
+		return &stdout{w: out, format: f}, nil
 	}
 	tlsConfig, err := o.tlsConfig()
 	if err != nil {
@@ -68,12 +63,12 @@ func New(o Options, env Env) (Sink, error) {
 	if o.Type == "syslog" {
 		return newSyslog(o, f, tlsConfig), nil
 	}
-	web := newWeb(o, tlsConfig, env.Version)
+	web := newWeb(o, tlsConfig)
 	switch o.Type {
 	case "hec":
 		return newHEC(o, f, web), nil
 	case "otlp":
-		return newOTLP(o, f, web), nil
+		return newOTLP(f, web), nil
 	case "webhook":
 		return newWebhook(o, f, web), nil
 	}

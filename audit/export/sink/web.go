@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpgateway/mcp-gateway/audit/export/format"
+	"github.com/mcpgateway/mcp-gateway/internal/build"
 )
 
 const (
@@ -35,7 +36,7 @@ type web struct {
 	size    int // of the last body
 }
 
-func newWeb(o Options, tlsConfig *tls.Config, version string) *web {
+func newWeb(o Options, tlsConfig *tls.Config) *web {
 	base, _ := url.Parse(o.URL) // validated
 	base.Path = cmp.Or(base.Path, "/")
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, IdleConnTimeout: time.Minute}
@@ -44,7 +45,7 @@ func newWeb(o Options, tlsConfig *tls.Config, version string) *web {
 		// A redirect would turn the POST into a GET, whose success proves nothing.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	w.header.Set("User-Agent", strings.TrimSuffix("mcp-gateway/"+version, "/"))
+	w.header.Set("User-Agent", "mcp-gateway/"+build.Version())
 	w.header.Set("Content-Type", "application/json")
 	if o.Token != "" {
 		scheme := map[string]string{"hec": "Splunk", "elasticsearch": "ApiKey"}[o.Type]
