@@ -20,14 +20,13 @@ import (
 const (
 	maxWork     = 256 << 20
 	elementWork = 256
-	keyWork     = 32
+	valueWork   = 64
 )
 
-func (c *call) spend(work int) bool {
+func (c *call) spend(work int) {
 	if c.work += work; c.work > maxWork {
-		c.refuse(errTooCostly)
+		refuse(errTooCostly)
 	}
-	return c.refusal == nil
 }
 
 // NativeToValue implements [types.Adapter]. It decodes one level of a JSON value.
@@ -39,17 +38,12 @@ func (c *call) NativeToValue(native any) ref.Val {
 }
 
 func (c *call) decode(v rawjson.Value) ref.Val {
-	work := v.Size()
-	if v.Kind() == '[' {
-		work += elementWork * bytes.Count(v.Bytes(), []byte(","))
-	}
-	if !c.spend(work) {
-		return c.refuse(errTooCostly)
-	}
+	c.spend(valueWork + v.Size())
 	switch v.Kind() {
 	case '{':
 		return &object{call: c, raw: v}
 	case '[':
+		c.spend(elementWork * bytes.Count(v.Bytes(), []byte(",")))
 		return types.NewList(c, v.Elements())
 	case '"':
 		return types.String(v.Text())
@@ -61,7 +55,7 @@ func (c *call) decode(v rawjson.Value) ref.Val {
 		}
 		n, err := jsonvalue.Number(v)
 		if err != nil {
-			return c.refuse(err)
+			refuse(err)
 		}
 		c.spend(n.Num().BitLen() + n.Denom().BitLen() + elementWork)
 		return fromRat(n)
@@ -90,12 +84,11 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	}
 	members, found := o.members(), -1
 	for i, m := range members {
+		o.call.spend(valueWork/4 + m.Key.Size())
 		switch {
-		case !o.call.spend(keyWork + m.Key.Size()):
-			return o.call.refuse(errTooCostly), false
 		case !equalFold(m.Key, string(name)):
 		case m.Key.Text() != string(name) || found >= 0:
-			return o.call.refuse(plainError(fmt.Sprintf("the argument %q must be spelt %q, once", m.Key.Text(), string(name)))), false
+			refuse(fmt.Errorf("the argument %q must be spelt %q, once", m.Key.Text(), string(name)))
 		default:
 			found = i
 		}
@@ -116,6 +109,8 @@ func (o *object) value(i int) ref.Val {
 	}
 	if o.decoded[i] == nil {
 		o.decoded[i] = o.call.decode(members[i].Value)
+	} else if text, ok := o.decoded[i].(types.String); ok {
+		o.call.spend(len(text)) // CEL counts size(text) as one step
 	}
 	return o.decoded[i]
 }
@@ -148,11 +143,10 @@ func (o *object) Contains(key ref.Val) ref.Val {
 func (o *object) Size() ref.Val { return types.Int(len(o.members())) }
 
 func (o *object) Iterator() traits.Iterator {
-	var keys []rawjson.Value
-	if o.call.spend(keyWork * len(o.members())) {
-		for _, m := range o.members() {
-			keys = append(keys, m.Key)
-		}
+	o.call.spend(valueWork * len(o.members()))
+	keys := make([]rawjson.Value, len(o.members()))
+	for i, m := range o.members() {
+		keys[i] = m.Key
 	}
 	return types.NewList(o.call, keys).Iterator()
 }

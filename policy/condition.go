@@ -11,7 +11,6 @@ import (
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
-	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
 	"cel.dev/cel-go/interpreter"
 
@@ -127,12 +126,10 @@ func (cond *condition) holds(c *call) (bool, error) {
 		return true, nil
 	}
 	result, _, err := cond.program.Eval(c)
-	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
-		return false, errTooCostly
-	}
+	stop, stopped := errors.AsType[interpreter.EvalCancelledError](err)
 	switch holds, isBool := result.(types.Bool); {
-	case c.refusal != nil:
-		return false, c.refusal
+	case stopped && stop.Cause == interpreter.CostLimitExceeded:
+		return false, errTooCostly
 	case err != nil:
 		return false, plainError(err.Error())
 	case !isBool:
@@ -156,13 +153,12 @@ func plainError(message string) error {
 
 // A call is the variables of one evaluation.
 type call struct {
-	caller  *Caller
-	roles   []string
-	item    Item
-	args    object
-	now     time.Time
-	work    int   // spent on reading the arguments
-	refusal error // kept here because CEL's || and && can drop an error
+	caller *Caller
+	roles  []string
+	item   Item
+	args   object
+	now    time.Time
+	work   int // spent on reading the arguments
 }
 
 func newCall(caller *Caller, roles []string, item Item, args rawjson.Value, now time.Time) *call {
@@ -176,7 +172,7 @@ func (c *call) ResolveName(name string) (any, bool) {
 	switch name {
 	case "args":
 		if c.args.raw.IsSet() && c.args.raw.Kind() != '{' {
-			return c.refuse(errors.New("the arguments are not an object")), true
+			refuse(errors.New("the arguments are not an object"))
 		}
 		return &c.args, true
 	case "now":
@@ -193,9 +189,8 @@ func (c *call) ResolveName(name string) (any, bool) {
 // Parent implements [cel.Activation].
 func (c *call) Parent() cel.Activation { return nil }
 
-func (c *call) refuse(err error) ref.Val {
-	if c.refusal == nil {
-		c.refusal = err
-	}
-	return types.WrapErr(err)
+// refuse ends the evaluation by the panic that cel-go has for this, which Eval returns as its
+// error. An error value would not do: || and && can drop one, and a loop goes on after it.
+func refuse(err error) {
+	panic(interpreter.EvalCancelledError{Cause: interpreter.ContextCancelled, Message: err.Error()})
 }

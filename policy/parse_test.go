@@ -67,7 +67,7 @@ func TestEveryProblemIsReportedAtOnce(t *testing.T) {
   support: {alow: [crm/x]}
 tenants:
   acme:
-    default_roles: [suport]
+    default_roles: [helpdesk]
   "*": {servers: [crm/x]}
 `))
 	require.Error(t, err)

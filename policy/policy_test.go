@@ -135,11 +135,11 @@ func TestKnownCallAllocatesNothing(t *testing.T) {
 }
 
 func TestMemoryIsBoundedWhateverCallersSend(t *testing.T) {
-	text := "tenants: {acme: {servers: [s], default_roles: [r0]}}\nroles:\n"
+	var roles strings.Builder
 	for i := range 14 {
-		text += fmt.Sprintf("  r%d: {allow: [s/*]}\n", i)
+		fmt.Fprintf(&roles, "  r%d: {allow: [s/*]}\n", i)
 	}
-	p := load(t, text)
+	p := load(t, "tenants: {acme: {servers: [s], default_roles: [r0]}}\nroles:\n"+roles.String())
 	for n := range 1 << 14 {
 		c := caller("acme", fmt.Sprint("user", n))
 		for i := range 14 {

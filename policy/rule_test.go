@@ -82,6 +82,7 @@ func TestRuleThatCannotBeEvaluatedDenies(t *testing.T) {
 		{`args.n > 1`, `{"n":` + strings.Repeat("9", 1001) + `}`, jsonvalue.ErrNumberLimit.Error()},
 		{`args[args.key] == 1`, `{"key":"` + long + `"}`, `the argument "xxx`},
 		{`args.l.all(a, args.l.all(b, args.l.all(c, c == 0)))`, `{"l":[0` + strings.Repeat(",0", 200) + `]}`, `cost limit`},
+		{`args.l.all(x, size(args.s) > x)`, `{"s":"` + strings.Repeat(long, 500) + `","l":[0` + strings.Repeat(",0", 9999) + `]}`, `cost limit`},
 		{`size(args.l) > 1`, `{"l":[0` + strings.Repeat(",0", 2<<20) + `]}`, `cost limit`},
 	} {
 		v := when(t, c.condition, c.args)

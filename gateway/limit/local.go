@@ -177,7 +177,7 @@ func (s *localStore) visitLocked(wanted func(*table) bool, f func(tableID, *tabl
 			f(id, t, key)
 			if visited++; visited%256 == 0 {
 				s.mu.Unlock()
-				s.mu.Lock() //nolint:staticcheck // the gap is the point
+				s.mu.Lock()
 			}
 		}
 	}

@@ -33,7 +33,7 @@ func compilePattern(source string) (jsonschema.Regexp, error) {
 	p := &pattern{source: source}
 	doubtful := readDifferently.MatchString(escape.ReplaceAllString(source, "e"))
 	translated := escape.ReplaceAllStringFunc(source, func(e string) string {
-		p.asciiOnly = p.asciiOnly || strings.Contains("sSwWbB", e[1:])
+		p.asciiOnly = p.asciiOnly || strings.ContainsAny(e[1:2], "sSwWbB")
 		if e[1] != 'u' || len(e) == 2 {
 			return e
 		}

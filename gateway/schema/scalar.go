@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"math/big"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -66,9 +67,12 @@ func (r *run) number(v rawjson.Value) *big.Rat {
 }
 
 func (r *run) compare(v rawjson.Value, bound *big.Rat) int {
-	if bound.IsInt() && bound.Num().IsInt64() && !bytes.ContainsAny(v.Bytes(), ".eE") {
-		if n, ok := v.Int(); ok {
-			return cmp.Compare(n, bound.Num().Int64())
+	text := v.Bytes()
+	if bound.IsInt() && bound.Num().BitLen() < 53 && len(text) < 32 && !bytes.ContainsAny(text, "eE") {
+		// Rounding keeps order, so floats that differ settle it. So does a tie with no fraction to lose.
+		n, _ := strconv.ParseFloat(string(text), 64)
+		if order := cmp.Compare(n, float64(bound.Num().Int64())); order != 0 || bytes.IndexByte(text, '.') < 0 {
+			return order
 		}
 	}
 	return r.number(v).Cmp(bound)

@@ -45,6 +45,7 @@ func TestErrorSaysHowToRepairTheCall(t *testing.T) {
 		{`{"type":["string","null"]}`, `1`, `"x" must be null or a string, not a number`},
 		{`{"enum":["asc","desc",1]}`, `"up"`, `"x" must be "asc", "desc" or 1`},
 		{`{"maximum":9007199254740992}`, `9007199254740993`, `"x" must be at most 9007199254740992`},
+		{`{"maximum":100}`, `100.0000000000000000001`, `"x" must be at most 100`},
 		{`{"exclusiveMinimum":0.1}`, `0.10`, `"x" must be greater than 0.1`},
 		{`{"multipleOf":0.01}`, `0.075`, `"x" must be a multiple of 0.01`},
 		{`{"maxLength":1}`, `"中文"`, `"x" must have at most 1 character`},

@@ -20,7 +20,7 @@ func ExampleDigest() {
 
 func TestDifferentValuesHaveDifferentDigests(t *testing.T) {
 	seen := map[[32]byte]string{}
-	for _, text := range strings.Fields(`{} [] null "null" 1 1.0 "1" 9007199254740992 9007199254740993 [1,2] [2,1] [[1],2] [[1,2]]
+	for text := range strings.FieldsSeq(`{} [] null "null" 1 1.0 "1" 9007199254740992 9007199254740993 [1,2] [2,1] [[1],2] [[1,2]]
 		["ab",""] ["a","b"] {"a":1,"b":2} {"a":2,"b":1} {"a":{"b":1}} {"b":{"a":1}} {"A":1,"b":2} "\ud800" "\ud801" "\ufffd" "\\ud800"`) {
 		digest := jsonvalue.Digest(rawjson.Literal(text))
 		assert.Empty(t, seen[digest], text)
