@@ -1,0 +1,186 @@
+package nacos
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
+)
+
+// A scope says which entries count, and under which names. It never changes.
+type scope struct {
+	namespaces, groups []string
+	bindings           map[string]Binding
+	boundAs            map[Binding][]string // the reverse of bindings
+	registries         []string             // the namespaces whose MCP registry is read
+	allNamespaces      []string             // with those of all bindings
+	replaced           chan struct{}
+}
+
+func newScope(namespaces, groups []string, bindings map[string]Binding) *scope {
+	s := &scope{namespaces: namespaces, groups: groups, bindings: map[string]Binding{}, boundAs: map[Binding][]string{}, replaced: make(chan struct{})}
+	s.registries, s.allNamespaces = slices.Clone(namespaces), slices.Clone(namespaces)
+	for name, b := range bindings {
+		b.Namespace, b.Name = cmp.Or(b.Namespace, namespaces[0]), cmp.Or(b.Name, name)
+		s.bindings[name], s.boundAs[b] = b, append(s.boundAs[b], name)
+		s.allNamespaces = append(s.allNamespaces, b.Namespace)
+		if b.Group == "" {
+			s.registries = append(s.registries, b.Namespace)
+		}
+	}
+	s.registries, s.allNamespaces = distinct(s.registries, remote.Public), distinct(s.allNamespaces, remote.Public)
+	return s
+}
+
+// boundServices are the plain services that bindings could mean.
+func (s *scope) boundServices() []entryID {
+	var ids []entryID
+	for b := range s.boundAs {
+		for _, group := range s.groups {
+			ids = append(ids, entryID{registry.PlainService, remote.Key{Namespace: b.Namespace, Group: cmp.Or(b.Group, group), Name: b.Name}})
+		}
+	}
+	return ids
+}
+
+// watches reports whether an entry is in a place where any server counts.
+func (s *scope) watches(id entryID) bool {
+	return slices.Contains(s.namespaces, id.Key.Namespace) && (id.Kind != registry.PlainService || slices.Contains(s.groups, id.Key.Group))
+}
+
+// aliases returns the names to which an entry is bound.
+func (s *scope) aliases(id entryID, name string) []string {
+	anyGroup := s.boundAs[Binding{Namespace: id.Key.Namespace, Name: name}]
+	if id.Kind != registry.PlainService {
+		return anyGroup
+	}
+	exact := s.boundAs[Binding{Namespace: id.Key.Namespace, Group: id.Key.Group, Name: name}]
+	if !slices.Contains(s.groups, id.Key.Group) {
+		return exact
+	}
+	return slices.Concat(anyGroup, exact)
+}
+
+func (s *scope) wants(id entryID, name string) bool {
+	return s.watches(id) || len(s.aliases(id, name)) > 0
+}
+
+// follows reports whether an entry is worth reading. What a document is called shows only once it has been read.
+func (s *scope) follows(id entryID) bool {
+	if id.Kind == registry.PlainService {
+		return s.wants(id, id.Key.Name)
+	}
+	return slices.Contains(s.registries, id.Key.Namespace)
+}
+
+// A claim is an entry's wish for a name.
+type claim struct {
+	*entry
+	bound bool
+	rank  int // the lowest wins
+}
+
+func (s *scope) claim(e *entry, bound bool) claim {
+	c := claim{entry: e, bound: bound}
+	if !bound {
+		c.rank = 2 * (1 + slices.Index(s.namespaces, e.id.Key.Namespace))
+	}
+	if e.id.Kind == registry.PlainService {
+		c.rank++
+	}
+	return c
+}
+
+// assign gives each name to at most one entry, and returns the servers in order of their names.
+// Complete says whether Nacos has been searched for every binding.
+func (s *scope) assign(entries map[entryID]*entry, complete bool) (servers []*registry.Server, problems []registry.Problem) {
+	claims := make(map[string][]claim, len(entries))
+	for _, e := range entries {
+		problems = append(problems, e.problems...)
+		aliases := s.aliases(e.id, e.name)
+		for _, alias := range aliases {
+			claims[alias] = append(claims[alias], s.claim(e, true))
+		}
+		if e.name != "" && len(aliases) == 0 {
+			claims[e.name] = append(claims[e.name], s.claim(e, false))
+		}
+	}
+	for name, b := range s.bindings {
+		if complete && !slices.ContainsFunc(claims[name], func(c claim) bool { return c.bound }) {
+			problems = append(problems, registry.Problem{
+				Server: name,
+				Cause:  fmt.Sprintf("it is bound to %q in namespace %q, where Nacos has no such MCP server", b.Name, b.Namespace),
+				Fix:    fmt.Sprintf("Start that server, or correct servers.%s.nacos.", name),
+			})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(claims)) {
+		winner, clashes := s.decide(name, claims[name])
+		problems = append(problems, clashes...)
+		if winner != nil {
+			servers = append(servers, winner)
+		}
+	}
+	return servers, problems
+}
+
+// decide settles the claims to one name. An entry that is switched off still wins, so that no other fills in for it.
+func (s *scope) decide(name string, claims []claim) (*registry.Server, []registry.Problem) {
+	slices.SortFunc(claims, func(a, b claim) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.idleness(), b.idleness()), cmp.Compare(a.id.Key.Group, b.id.Key.Group), cmp.Compare(a.id.Key.Name, b.id.Key.Name))
+	})
+	first := claims[0]
+	var problems []registry.Problem
+	refuse := func(c claim, fix, format string, args ...any) {
+		problems = append(problems, registry.Problem{Server: name, Fix: fix, Cause: c.origin().String() + fmt.Sprintf(format, args...)})
+	}
+	const rename = "Bind the right entry to a name with servers.NAME.nacos in gateway.yaml."
+	if _, reserved := s.bindings[name]; reserved && !first.bound {
+		for _, c := range claims {
+			refuse(c, rename, " is ignored, because servers.%s.nacos names another entry", name)
+		}
+		return nil, problems
+	}
+	if !first.bound && (!printable(name) || strings.ContainsAny(name, "/*")) {
+		name = ""
+		refuse(first, rename, " is ignored, because a policy could not name it")
+		return nil, problems
+	}
+	server := first.serve(name)
+	for _, c := range claims[1:] {
+		switch {
+		case c.idleness() > 0 || c.id.Kind == registry.PlainService && slices.Contains(first.services, c.id.Key):
+			// It has nothing to lose, or is the very service that the winner refers to.
+		case c.rank == first.rank:
+			server = nil
+			refuse(c, rename, " and %s have the same name, so neither is served", first.origin())
+		default:
+			problems = append(problems, registry.Shadowed(name, c.origin(), first.origin()))
+		}
+	}
+	return server, problems
+}
+
+// idleness is above zero for an entry that is switched off, or that is what a migration or a move left behind.
+func (c claim) idleness() int {
+	switch {
+	case c.server == nil:
+		return 2
+	case c.id.Kind != registry.MCPRegistry && !slices.ContainsFunc(c.server.Releases, func(r registry.Release) bool { return len(r.Instances) > 0 }):
+		return 1
+	}
+	return 0
+}
+
+func (c claim) serve(name string) *registry.Server {
+	if c.server == nil || !c.bound {
+		return c.server
+	}
+	server := *c.server
+	server.Name, server.Origin.Bound = name, true
+	return &server
+}

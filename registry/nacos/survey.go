@@ -1,0 +1,118 @@
+package nacos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
+)
+
+// A survey lists the entries in a scope. Nacos pushes changes to what we know, but not what is new.
+// A survey only ever adds: an entry goes when Nacos says of that very entry that it is gone.
+type survey struct {
+	conn     *remote.Conn
+	scope    *scope
+	listings []*listing
+}
+
+// A listing is that of one group.
+type listing struct {
+	kind             registry.OriginKind
+	namespace, group string
+	names            []string
+	err              error
+}
+
+func (c *Client) survey(ctx context.Context, conn *remote.Conn, scope *scope) survey {
+	s := survey{conn: conn, scope: scope}
+	for _, namespace := range scope.registries {
+		s.listings = append(s.listings,
+			&listing{kind: registry.MCPRegistry, namespace: namespace, group: indexGroup},
+			&listing{kind: registry.LegacyLayout, namespace: namespace, group: serverGroup})
+	}
+	for _, namespace := range scope.namespaces {
+		for _, group := range scope.groups {
+			s.listings = append(s.listings, &listing{kind: registry.PlainService, namespace: namespace, group: group})
+		}
+	}
+	var lists errgroup.Group
+	lists.SetLimit(parallelReads)
+	for _, l := range s.listings {
+		lists.Go(func() error {
+			if l.kind == registry.PlainService {
+				l.names, l.err = conn.Services(l.namespace, l.group)
+			} else {
+				l.names, l.err = c.cluster.Configs(ctx, l.namespace, l.group)
+			}
+			return nil
+		})
+	}
+	_ = lists.Wait() // each listing has its own error
+	return s
+}
+
+// entries returns what was listed, and the services that bindings name.
+func (s survey) entries() map[entryID]bool {
+	ids := map[entryID]bool{}
+	for _, id := range s.scope.boundServices() {
+		ids[id] = true
+	}
+	for _, l := range s.listings {
+		for _, name := range l.names {
+			if l.admits(name) {
+				ids[entryID{l.kind, remote.Key{Namespace: l.namespace, Group: l.group, Name: name}}] = true
+			}
+		}
+	}
+	return ids
+}
+
+func (l *listing) admits(name string) bool {
+	switch l.kind {
+	case registry.MCPRegistry:
+		return strings.HasSuffix(name, indexSuffix)
+	case registry.LegacyLayout:
+		return strings.HasSuffix(name, serverSuffix) && !registryID.MatchString(name)
+	default:
+		return name != ""
+	}
+}
+
+// problems also reports whether new servers may be missed that the operator has reason to expect.
+// A default Nacos 3 lets anyone read plain services and nobody list the MCP registry, and that is not an outage.
+func (s survey) problems() (problems []registry.Problem, stale bool) {
+	for _, l := range s.listings {
+		if l.err == nil {
+			continue
+		}
+		action := fmt.Sprintf("list the services in group %q of namespace %q", l.group, l.namespace)
+		if l.kind != registry.PlainService {
+			action = fmt.Sprintf("list the MCP registry of namespace %q", l.namespace)
+		}
+		problems = append(problems, trouble(action, l.namespace, l.err))
+		stale = stale || l.kind == registry.PlainService || !errors.Is(l.err, remote.ErrDenied)
+	}
+	return problems, stale
+}
+
+const (
+	fixLogin   = "Correct nacos.username and nacos.password."
+	fixAddress = "Check that Nacos is running, and that nacos.addresses names its main port (8848, not the console's 8080). " +
+		"The gRPC port, 1000 above it, must be open too. For TLS, check nacos.tls."
+)
+
+// trouble is the problem of a request to Nacos that failed.
+func trouble(action, namespace string, err error) registry.Problem {
+	problem := registry.Problem{Cause: fmt.Sprintf("cannot %s: %v", action, err), Fix: fixAddress}
+	if errors.Is(err, remote.ErrLogin) {
+		problem.Fix = fixLogin
+	} else if errors.Is(err, remote.ErrDenied) {
+		problem.Fix = fmt.Sprintf("Set nacos.username and nacos.password to a Nacos user whose role may read %s:*:*.", namespace)
+	}
+	return problem
+}
