@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos"
@@ -22,15 +23,16 @@ import (
 // A section is one field. Its Validate method, if it has one, is called on
 // loading, and `restart:"true"` says that a running gateway cannot change it.
 type Config struct {
-	Listen      Address        `yaml:"listen" restart:"true"`
-	TLS         *TLS           `yaml:"tls" restart:"true"`
-	Admin       Admin          `yaml:"admin" restart:"true"`
-	Policy      PolicySource   `yaml:"policy" path:"true"`
-	TrialPolicy PolicySource   `yaml:"trial_policy" path:"true"`
-	StateDir    string         `yaml:"state_dir" path:"true" restart:"true"`
-	Auth        auth.Options   `yaml:"auth"`
-	Nacos       *nacos.Options `yaml:"nacos" restart:"true"`
-	Audit       Audit          `yaml:"audit" restart:"true"`
+	Listen      Address          `yaml:"listen" restart:"true"`
+	TLS         *TLS             `yaml:"tls" restart:"true"`
+	Admin       Admin            `yaml:"admin" restart:"true"`
+	Policy      PolicySource     `yaml:"policy" path:"true"`
+	TrialPolicy PolicySource     `yaml:"trial_policy" path:"true"`
+	StateDir    string           `yaml:"state_dir" path:"true" restart:"true"`
+	Auth        auth.Options     `yaml:"auth"`
+	Nacos       *nacos.Options   `yaml:"nacos" restart:"true"`
+	Audit       Audit            `yaml:"audit" restart:"true"`
+	Approvals   approval.Options `yaml:"approvals" restart:"true"`
 
 	// Path is the file that this was read from.
 	Path string `yaml:"-"`
