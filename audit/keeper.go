@@ -120,9 +120,9 @@ func (l *Log) Expire(taken uint64) error {
 	if err != nil {
 		return err
 	}
-	for ; len(files) > 1 && time.Since(files[1].Begun) > l.options.Retain; files = files[1:] {
+	for ; len(files) > 1 && time.Since(files[1].Begun) > l.options.Retain && files[1].FirstSeq-1 <= taken; files = files[1:] {
 		end, _, _, err := readEnd(files[0])
-		if err != nil || end.head.Seq > taken || errors.Is(l.Err(), ErrClosed) {
+		if err != nil || errors.Is(l.Err(), ErrClosed) {
 			return err
 		}
 		// On a full disk the record waits for the room that this makes.

@@ -28,12 +28,17 @@ func resume(o Options) (*chain, map[string]string, error) {
 		found["torn_bytes"] = strconv.Itoa(end.torn)
 		o.Logger.Warn("removed a half-written last line from the audit log", "bytes", end.torn)
 	}
+	signer := logfile.NewSigner(o.Key)
+	saved, signed, err := logfile.ReadHead(o.Dir, signer)
+	if end.head.Seq > 0 && (err != nil || signer != nil && !signed) {
+		found["head"] = "unproven" // or the head that is about to be saved would vouch for a cut tail
+	}
 	// Going on from the saved head keeps a cut or edited tail in sight, as a break in the chain.
-	if saved, _, err := logfile.ReadHead(o.Dir, nil); err == nil && saved.Seq >= end.head.Seq && saved != end.head {
+	if err == nil && saved.Seq >= end.head.Seq && saved != end.head {
 		o.Logger.Error("the audit log does not end as it was left; run `mcp-gateway audit verify`", "ends_at", end.head.Seq, "was_at", saved.Seq)
 		found["previous"], end.head = "altered", saved
 	}
-	c := &chain{dir: o.Dir, rotateSize: o.RotateSize, signer: logfile.NewSigner(o.Key)}
+	c := &chain{dir: o.Dir, rotateSize: o.RotateSize, signer: signer}
 	c.advance(end.head, 0)
 	return c, found, nil
 }
@@ -94,7 +99,7 @@ func readEnd(f logfile.File) (end ending, size int64, rest []byte, err error) {
 	end.head.Seq = max(f.FirstSeq, 1) - 1
 	for {
 		line, err := lines.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return end, lines.Offset(), line, nil
 		} else if err != nil {
 			return end, 0, nil, err

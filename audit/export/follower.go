@@ -2,6 +2,7 @@ package export
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -112,7 +113,7 @@ func (f *follower) again(waiting context.Context) func(error, time.Duration) boo
 func (f *follower) gather() (more bool, err error) {
 	for n := 0; n < maxSkipped && !f.full(); n++ {
 		line, err := f.reader.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return false, nil
 		} else if err != nil {
 			return false, err

@@ -2,6 +2,7 @@ package logfile_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -34,7 +35,7 @@ func TestReaderFollowsGrowthRepairsAndNewFiles(t *testing.T) {
 	drain := func(r *logfile.Reader) (lines []string) {
 		for {
 			line, err := r.Next()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return lines
 			}
 			require.NoError(t, err)

@@ -31,7 +31,7 @@ func NewReader(dir string, from Position) *Reader { return &Reader{dir: dir, at:
 func (r *Reader) Next() ([]byte, error) {
 	for {
 		line, err := r.nextInFile()
-		if err != io.EOF {
+		if !errors.Is(err, io.EOF) {
 			return line, err
 		}
 		r.rest = line

@@ -184,7 +184,11 @@ func (w *walker) skipped(dst []byte, open byte) []byte {
 // namesSecret reports whether an object is a pair such as {"name": "password", "value": …}.
 func (w *walker) namesSecret(members []rawjson.Member) bool {
 	return len(members) > 1 && slices.ContainsFunc(members[:min(len(members), 4)], func(m rawjson.Member) bool {
-		return (m.Key.Is("name") || m.Key.Is("key")) && m.Value.Size() < maxKey && w.kindOf([]byte(m.Value.Text())) == secretKey
+		if m.Value.Kind() != '"' || !m.Key.Is("name") && !m.Key.Is("key") {
+			return false
+		}
+		name, _ := w.content(m.Value.Bytes(), maxKey)
+		return w.kindOf(name) == secretKey
 	})
 }
 

@@ -3,6 +3,7 @@ package query
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -89,7 +90,7 @@ func (q Query) newSource(dir string, files []logfile.File) *source {
 func (s *source) peek() error {
 	for s.state == unread {
 		line, err := s.reader.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			s.state = drained
 			return nil
 		} else if err != nil {

@@ -183,6 +183,14 @@ func (c *checker) meetReplica(e *logfile.Entry) {
 
 func (c *checker) opened(e *logfile.Entry) {
 	c.meetReplica(e)
+	if e.Detail("head") == "unproven" {
+		const message = "%s was missing or unsigned when the gateway started here, so records may have been cut before this line"
+		if c.Signed > 1 {
+			c.problem(Unproven, c.here, message, logfile.HeadFile)
+		} else {
+			c.note(Unchecked, c.here, message, logfile.HeadFile)
+		}
+	}
 	if e.Detail("previous") == "crashed" {
 		c.note(Crash, c.here, "the gateway started at %s after a crash; the chain goes on unbroken", e.Time)
 	}

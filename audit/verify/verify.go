@@ -85,7 +85,7 @@ func Dir(ctx context.Context, dir string, o Options) (*Result, error) {
 	for {
 		file := r.Position().File
 		line, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err = errors.Join(err, ctx.Err()); err != nil {
 			return nil, err

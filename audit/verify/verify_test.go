@@ -124,13 +124,21 @@ func TestRestartDoesNotHideAChangedEnd(t *testing.T) {
 	}
 }
 
+func TestRestartDoesNotVouchForATailCutWithItsHead(t *testing.T) {
+	dir, lines := twelveRecords(t, audit.Options{Key: key})
+	overwrite(t, dir, lines[:8])
+	require.NoError(t, os.Remove(filepath.Join(dir, logfile.HeadFile)))
+	require.NoError(t, audittest.Open(t, audit.Options{Dir: dir, Key: key}).Close())
+	assert.Equal(t, []string{"unproven:1"}, problems(t, dir, verify.Options{Key: key}))
+}
+
 // forge does what someone who can write the directory, and has no key, can do.
 func forge(t *testing.T, dir string, lines []string) {
 	var head logfile.Head
 	var text []byte
 	for _, line := range lines {
-		fields := strings.TrimSuffix(line[strings.Index(line, `,"time"`):], "}\n")
-		fields, _, _ = strings.Cut(fields, `,"mac"`)
+		_, fields, _ := strings.Cut(strings.TrimSuffix(line, "}\n"), `,"time"`)
+		fields, _, _ = strings.Cut(`,"time"`+fields, `,"mac"`)
 		text = head.AppendLine(text, []byte(strings.Replace(fields, `"ann"`, `"bob"`, 1)), nil)
 	}
 	overwrite(t, dir, []string{string(text)})

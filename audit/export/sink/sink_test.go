@@ -3,8 +3,6 @@ package sink_test
 import (
 	"bufio"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
@@ -19,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -148,18 +147,18 @@ func TestOTLPPartialSuccessIsNotSentAgain(t *testing.T) {
 }
 
 func TestWebhookIsSignedAndChecksTheCertificate(t *testing.T) {
-	key := []byte(strings.Repeat("k", 32))
+	secret := "whsec_" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
+	verifier, err := standardwebhooks.NewWebhook(secret) // the specification's own library
+	require.NoError(t, err)
 	var ids []string
 	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		mac := hmac.New(sha256.New, key)
-		fmt.Fprintf(mac, "%s.%s.%s", r.Header.Get("Webhook-Id"), r.Header.Get("Webhook-Timestamp"), body)
-		assert.Equal(t, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)), r.Header.Get("Webhook-Signature"))
+		assert.NoError(t, verifier.Verify(body, r.Header))
 		assert.True(t, strings.HasPrefix(string(body), line(0)+"\n"))
 		ids = append(ids, r.Header.Get("Webhook-Id"))
 	}))
 	defer server.Close()
-	o := sink.Options{Type: "webhook", URL: server.URL, Secret: "whsec_" + base64.StdEncoding.EncodeToString(key)}
+	o := sink.Options{Type: "webhook", URL: server.URL, Secret: secret}
 	require.ErrorContains(t, send(t, o, 1), "certificate")
 	o.CAFile = filepath.Join(t.TempDir(), "ca.pem")
 	require.NoError(t, os.WriteFile(o.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))

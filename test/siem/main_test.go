@@ -1,0 +1,166 @@
+//go:build interop && linux
+
+// Package siem_test delivers the audit log to real receivers, and puts the real gateway through
+// crashes and a full disk. Run ./setup first.
+package siem_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/audit/audittest"
+	"github.com/mcpgateway/mcp-gateway/audit/export"
+	"github.com/mcpgateway/mcp-gateway/audit/export/sink"
+)
+
+const (
+	patience = 2 * time.Minute
+	tick     = 10 * time.Millisecond
+)
+
+// installed returns the path of something that ./setup installs.
+func installed(t *testing.T, name string) string {
+	cache, err := os.UserCacheDir()
+	require.NoError(t, err)
+	path := filepath.Join(cache, "mcp-gateway-tests", "siem", name)
+	_, err = os.Stat(path)
+	require.NoError(t, err, "run test/siem/setup")
+	return path
+}
+
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func port(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}
+
+// A process is a server that a test has started.
+type process struct {
+	cmd    *exec.Cmd
+	output string // a file
+	exited chan struct{}
+}
+
+// start runs a server until the test ends, and waits until it listens.
+func start(t *testing.T, cmd *exec.Cmd, addresses ...string) *process {
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	require.NoError(t, err)
+	defer output.Close()
+	cmd.Stdout, cmd.Stderr = output, output
+	require.NoError(t, cmd.Start())
+	p := &process{cmd, output.Name(), make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()
+		close(p.exited)
+	}()
+	t.Cleanup(func() { p.signal(syscall.SIGKILL) })
+	for deadline := time.Now().Add(patience); len(addresses) > 0; {
+		select {
+		case <-p.exited:
+			t.Fatalf("%s ended:\n%s", cmd.Path, read(t, p.output))
+		case <-time.After(tick):
+		}
+		require.True(t, time.Now().Before(deadline), "%s does not listen:\n%s", cmd.Path, read(t, p.output))
+		if conn, err := net.Dial("tcp", addresses[0]); err == nil {
+			_ = conn.Close()
+			addresses = addresses[1:]
+		}
+	}
+	return p
+}
+
+// signal sends a signal, and waits for the process to end.
+func (p *process) signal(s syscall.Signal) {
+	_ = p.cmd.Process.Signal(s)
+	<-p.exited
+}
+
+// asUser runs cmd in a user namespace of its own, in which it has that user id and our files.
+func asUser(cmd *exec.Cmd, id int) *exec.Cmd {
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: id, HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: id, HostID: os.Getgid(), Size: 1}},
+	}
+	return cmd
+}
+
+func read(t *testing.T, path string) []byte {
+	text, err := os.ReadFile(path)
+	if !os.IsNotExist(err) {
+		require.NoError(t, err)
+	}
+	return text
+}
+
+func write(t *testing.T, dir, name, text string) string {
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// awaitLines waits for a receiver's file to have n lines of JSON, and decodes them.
+func awaitLines[T any](t *testing.T, path string, n int) (values []T) {
+	require.Eventually(t, func() bool { return bytes.Count(read(t, path), []byte{'\n'}) >= n }, patience/4, tick)
+	for line := range bytes.Lines(read(t, path)) {
+		var v T
+		require.NoError(t, json.Unmarshal(line, &v), "%s", line)
+		values = append(values, v)
+	}
+	require.Len(t, values, n)
+	return values
+}
+
+// awkwardLog returns a closed log that has every kind of event, and several batches of ordinary calls.
+func awkwardLog(t *testing.T) *audit.Log {
+	log := audittest.Open(t, audit.Options{RotateSize: 256 << 10, Key: "0123456789abcdef0123456789abcdef"})
+	audittest.Awkward(t, log)
+	audittest.Calls(t, log, 600)
+	require.NoError(t, log.Close())
+	return log
+}
+
+func options(t *testing.T, o sink.Options) export.Options {
+	return export.Options{StateDir: t.TempDir(), Sinks: map[string]export.SinkOptions{"siem": {Options: o}}}
+}
+
+// deliver runs a sink until it has caught up or failed.
+func deliver(t *testing.T, log *audit.Log, o export.Options) error {
+	x, err := export.Start(log, o)
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	return x.Close(ctx)
+}
+
+func setAside(t *testing.T, o export.Options) []byte {
+	return read(t, filepath.Join(o.StateDir, "sinks", "siem.rejected.jsonl"))
+}
+
+// deliverAll is deliver where the receiver must take everything.
+func deliverAll(t *testing.T, log *audit.Log, s sink.Options) {
+	o := options(t, s)
+	o.Logger = logger(t)
+	require.NoError(t, deliver(t, log, o))
+	require.Empty(t, string(setAside(t, o)))
+}
+
+func logger(t *testing.T) *slog.Logger { return slog.New(slog.NewTextHandler(t.Output(), nil)) }
