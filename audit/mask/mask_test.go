@@ -148,9 +148,11 @@ func TestPaddingCannotPushAShortFieldOut(t *testing.T) {
 		for _, text := range []string{`{` + padding + `,"account":"A-7"}`, `{"account":"A-7",` + padding + `}`} {
 			got := args(t, m, text)
 			assert.Equal(t, "A-7", scan(t, got).Get("account").Text(), name)
-			assert.Less(t, len(got), 32<<10, name)
+			assert.Less(t, len(got), 48<<10, name)
 		}
 	}
+	long := `%d":"` + strings.Repeat("x", 100) + `"`
+	assert.Contains(t, args(t, m, `{`+many(3000, `"a`+long)+`,"account":"A-7",`+many(3000, `"z`+long)+`}`), `"account":"A-7"`)
 }
 
 func TestArgumentsAreAlwaysAnObjectThatAnyParserTakes(t *testing.T) {

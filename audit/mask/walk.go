@@ -128,41 +128,48 @@ func (w *walker) pushChildren(text []byte) {
 // container shares its budget among its children. Short ones are never cut for the sake of long ones.
 func (w *walker) container(dst []byte, open byte, children []rawjson.Member, at place) []byte {
 	share, shown := shareOut(children, at.budget)
-	skipFrom := shown // an array shows its start, and an object both ends
-	if open == '{' {
-		skipFrom = shown / 2
-	}
 	secretPair := open == '{' && w.namesSecret(children)
+	spare, skipped := at.budget, false
 	dst = append(dst, open)
-	for i := 0; i < len(children); i++ {
-		if i > 0 {
-			dst = append(dst, ',')
+	for i, child := range children {
+		// Of too many, an array shows its start, and an object both ends and the short ones between.
+		if open == '[' && i == shown {
+			w.changes++
+			return append(dst, `"…[more elements]"]`...)
 		}
-		if i == skipFrom && shown < len(children) {
-			dst = w.skipped(dst, open)
-			i += len(children) - shown - 1
-			continue
+		if open == '{' && i >= shown/2 && i < len(children)-(shown-shown/2) {
+			if size(child) > min(spare, 2*minShare) {
+				skipped = true
+				continue
+			}
+			spare -= size(child)
 		}
 		inner := at
 		inner.budget, inner.depth = share, at.depth+1
 		if open == '{' {
-			dst = append(w.key(dst, children[i].Key, i, &inner), ':')
-			if secretPair && children[i].Key.Is("value") {
+			dst = append(w.key(dst, child.Key, i, &inner), ':')
+			if secretPair && child.Key.Is("value") {
 				inner.key = secretKey
 			}
 		}
-		dst = w.value(dst, children[i].Value, inner)
+		dst = append(w.value(dst, child.Value, inner), ',')
 	}
-	return append(dst, open+2) // the matching bracket
+	if skipped || len(children) > maxChildren {
+		w.changes++
+		return append(dst, `"[cut]":"more keys"}`...)
+	}
+	return append(bytes.TrimSuffix(dst, []byte{','}), open+2) // the matching bracket
 }
+
+func size(m rawjson.Member) int { return m.Key.Size() + m.Value.Size() + 1 }
 
 // shareOut returns the bytes that each child may take, and how many children can be shown.
 func shareOut(children []rawjson.Member, budget int) (share, shown int) {
 	even := max(budget/max(len(children), 1), minShare)
 	left, long := budget, 0
 	for _, c := range children {
-		if size := c.Key.Size() + c.Value.Size() + 1; size <= even {
-			left -= size
+		if size(c) <= even {
+			left -= size(c)
 		} else {
 			long++
 		}
@@ -171,14 +178,6 @@ func shareOut(children []rawjson.Member, budget int) (share, shown int) {
 		return minShare, min(len(children), max(budget/minShare, 2))
 	}
 	return max(left/max(long, 1), even), len(children)
-}
-
-func (w *walker) skipped(dst []byte, open byte) []byte {
-	w.changes++
-	if open == '{' {
-		return append(dst, `"[cut]":"more keys"`...)
-	}
-	return append(dst, `"…[more elements]"`...)
 }
 
 // namesSecret reports whether an object is a pair such as {"name": "password", "value": …}.
