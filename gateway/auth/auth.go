@@ -152,13 +152,13 @@ func (a *Authenticator) Verify(ctx context.Context, token string) (*Identity, er
 	if len(token) > maxTokenBytes {
 		return nil, refuse(Malformed, "the token is longer than %d KiB", maxTokenBytes>>10)
 	}
-	if id := a.cache.get(cacheKey{token: token}); id != nil && id.stillValid(ctx) {
+	if id := a.cache.get(keyFor(token, "")); id != nil && id.stillValid(ctx) {
 		return id, nil
 	}
 	token = strings.Clone(token) // the cache must not pin the buffer that it was cut from
 	id, err := a.verify(ctx, token)
 	if err == nil {
-		a.cache.put(cacheKey{token: token}, id)
+		a.cache.put(keyFor(token, ""), id)
 	}
 	return id, err
 }
@@ -192,11 +192,11 @@ func (a *Authenticator) onBehalf(holder *Identity, users []string) (*Identity, e
 	if len(users) > 1 || !isName(users[0]) {
 		return nil, refuse(Malformed, "%s must be sent once, as UTF-8 of at most %d bytes", holder.subjectHeader, maxNameBytes)
 	}
-	if id := a.cache.get(cacheKey{holder.TokenID, users[0]}); id != nil {
+	if id := a.cache.get(keyFor(holder.TokenID, users[0])); id != nil {
 		return id, nil
 	}
 	id := &Identity{Caller: holder.Caller, Delegated: true}
 	id.Issuer, id.Subject, id.Agent = apiKeyIssuer+":"+holder.Subject, strings.Clone(users[0]), holder.Subject
-	a.cache.put(cacheKey{holder.TokenID, id.Subject}, id)
+	a.cache.put(keyFor(holder.TokenID, id.Subject), id)
 	return id, nil
 }

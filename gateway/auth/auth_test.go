@@ -229,16 +229,26 @@ func TestCachedTokenExpiresOnTime(t *testing.T) {
 	})
 }
 
+func TestCachedTokenWithAnyByteChangedIsRefused(t *testing.T) {
+	a, token := newAuth(withSecret), hs256(nil)
+	require.Empty(t, reasonFor(t, a, token))
+	for i := range len(token) {
+		changed := []byte(token)
+		changed[i] ^= 1
+		assert.NotEmpty(t, reasonFor(t, a, string(changed)), i)
+	}
+}
+
 func TestCacheIsBoundedAndShedsExpiredEntries(t *testing.T) {
 	small, large := newCache(10_000), newCache(maxCacheBytes)
 	for i := range 1000 {
-		k := cacheKey{token: fmt.Sprint(1000 + i)}
+		k := keyFor(fmt.Sprint(i), "")
 		small.put(k, &Identity{})
 		small.put(k, &Identity{})
 		require.NotNil(t, small.get(k))
 		large.put(k, &Identity{Expiry: time.Unix(1, 0)})
 	}
-	assert.Len(t, small.entries, 10_000/cacheKey{token: "1000"}.size())
+	assert.Len(t, small.entries, 10_000/new(Identity).size())
 	assert.Len(t, large.entries, 1)
 }
 
@@ -335,14 +345,17 @@ func TestChallengeLeadsToMetadataForTheSameResource(t *testing.T) {
 func BenchmarkRepeatedRS256(b *testing.B) {
 	for _, callers := range []int{1, 10_000} {
 		b.Run(fmt.Sprint(callers), func(b *testing.B) {
-			a, requests := newAuth(withPublicKey(b, rsaKey().Public())), make([]*http.Request, callers)
-			for i := range requests {
-				requests[i] = request("Bearer " + sign(jwt.SigningMethodRS256, rsaKey(), "k", claims{"sub": fmt.Sprint("user-", i), "pad": strings.Repeat("x", 300)}))
-				must(a.Authenticate(requests[i]))
+			a, headers := newAuth(withPublicKey(b, rsaKey().Public())), make([]string, callers)
+			for i := range headers {
+				headers[i] = "Bearer " + sign(jwt.SigningMethodRS256, rsaKey(), "k", claims{"sub": fmt.Sprint("user-", i), "pad": strings.Repeat("x", 300)})
+				must(a.Authenticate(request(headers[i])))
 			}
+			r := request("")
+			header := r.Header["Authorization"]
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
-				must(a.Authenticate(requests[i%callers]))
+				header[0] = headers[i*7919%callers]
+				must(a.Authenticate(r))
 			}
 		})
 	}

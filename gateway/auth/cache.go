@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"hash/maphash"
 	"sync"
 	"time"
 )
@@ -9,11 +10,27 @@ import (
 // are dropped, which costs their callers one more signature check.
 const maxCacheBytes = 64 << 20
 
-// cacheKey is a token, or the hash of an API key with a user that it acts for.
-type cacheKey struct{ token, user string }
+// A cacheKey stands for a token, or for an API key's hash with a user that it acts for.
+//
+// Comparing a whole token with a copy in cold memory would double the cost of a
+// look-up. The tail, which is 140 bits of a JWT's signature, shows that the
+// caller holds the token; the sum, under a secret seed, that the rest is unchanged.
+type cacheKey struct {
+	sum  uint64
+	tail [24]byte
+	user string
+}
+
+var seed = maphash.MakeSeed()
+
+func keyFor(token, user string) cacheKey {
+	k := cacheKey{sum: maphash.String(seed, token), user: user}
+	copy(k.tail[:], token[max(len(token)-len(k.tail), 0):])
+	return k
+}
 
 // size estimates an entry: the token, the claims copied from it, and the structs.
-func (k cacheKey) size() int { return 2*len(k.token) + len(k.user) + 320 }
+func (id *Identity) size() int { return 2*len(id.Token) + len(id.Subject) + 320 }
 
 // A cache holds accepted credentials only, so a stranger cannot fill it.
 type cache struct {
@@ -35,19 +52,23 @@ func (c *cache) get(k cacheKey) *Identity {
 func (c *cache) put(k cacheKey, id *Identity) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.entries[k] == nil {
-		c.room -= k.size()
-	}
-	delete(c.entries, k)
+	c.remove(k)
+	c.room -= id.size()
 	now, looked := time.Now(), 0
 	for other, held := range c.entries {
 		if looked++; looked > 4 && c.room >= 0 {
 			break
 		}
 		if c.room < 0 || !held.Expiry.IsZero() && now.After(held.Expiry) {
-			delete(c.entries, other)
-			c.room += other.size()
+			c.remove(other)
 		}
 	}
 	c.entries[k] = id
+}
+
+func (c *cache) remove(k cacheKey) {
+	if id, ok := c.entries[k]; ok {
+		delete(c.entries, k)
+		c.room += id.size()
+	}
 }
