@@ -53,6 +53,7 @@ func (l *Log) keep(ctx context.Context) {
 			checkpointed = time.Now()
 		}
 		l.sync()
+		l.saveTools()
 		if time.Since(warned) >= diskWarningPeriod && l.warnOfDisk() {
 			warned = time.Now()
 		}
@@ -99,6 +100,13 @@ func (l *Log) sync() {
 		return
 	}
 	l.savedHead = head
+}
+
+// saveTools keeps the last list when there is none: that is a gateway whose backends are away.
+func (l *Log) saveTools() {
+	if tools := l.tools.Swap(nil); tools != nil && len(*tools) > 0 && logfile.WriteTools(l.options.Dir, *tools) != nil {
+		l.tools.CompareAndSwap(nil, tools)
+	}
 }
 
 func (l *Log) warnOfDisk() bool {

@@ -31,7 +31,8 @@ type Log struct {
 	lock     *flock.Flock
 	metrics  *metrics
 	refusals refusals
-	failure  atomic.Pointer[error] // why records cannot be written
+	failure  atomic.Pointer[error]    // why records cannot be written
+	tools    atomic.Pointer[[]string] // still to be saved
 	stop     context.CancelFunc
 	keeper   sync.WaitGroup
 
@@ -106,6 +107,10 @@ func (l *Log) Dir() string { return l.options.Dir }
 
 // Seq returns the sequence number of the last record written.
 func (l *Log) Seq() uint64 { return l.chain.written.Load() }
+
+// SetTools says which tools are on offer, each written server/tool, and keeps the slice.
+// They are saved beside the log, from where a report learns of those that nobody uses.
+func (l *Log) SetTools(tools []string) { l.tools.Store(&tools) }
 
 // Write returns once the record is handed to the operating system. If it fails, what the record
 // announces must not be done. It fails for as long as a concluded record waits.
@@ -204,6 +209,7 @@ func (l *Log) recoverLocked() {
 func (l *Log) Close() error {
 	l.stop()
 	l.keeper.Wait()
+	l.saveTools()
 	l.writeCounts(true)
 	l.Conclude(&Record{Event: LogClose})
 	l.sync()

@@ -95,13 +95,11 @@ func (m *Matcher) matchRequest(e *logfile.Entry) bool {
 			return false
 		}
 	}
-	if m.tools != nil {
-		server, tool := content(e.Raw(serverField)), content(e.Raw(toolField))
-		if tool == nil || !slices.ContainsFunc(m.tools, func(t toolTest) bool { return t.server.match(server) && t.tool.match(tool) }) {
-			return false
-		}
-	}
-	return bytes.Contains(e.Line, m.contains)
+	return (m.tools == nil || m.matchTool(content(e.Raw(serverField)), content(e.Raw(toolField)))) && bytes.Contains(e.Line, m.contains)
+}
+
+func (m *Matcher) matchTool(server, tool []byte) bool {
+	return tool != nil && slices.ContainsFunc(m.tools, func(t toolTest) bool { return t.server.match(server) && t.tool.match(tool) })
 }
 
 // content returns the text of a JSON string, with no copy unless it has escapes.

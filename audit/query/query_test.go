@@ -123,15 +123,23 @@ func TestReportSumsUpByTenantAndTool(t *testing.T) {
 	log.Conclude(&audit.Record{Event: audit.ToolCall, Tenant: "acme", Server: "crm", Tool: "delete", Outcome: "denied"})
 	log.Conclude(&audit.Record{Event: audit.ToolCall, Tenant: "acme", Tool: "made_up", Outcome: "unknown_tool"})
 	log.Conclude(&audit.Record{Event: audit.RefusalCount, Tenant: "acme", Count: 40, Outcome: "rate_limited"})
+	log.SetTools([]string{"kb/search", "crm/query_customer", "crm/delete"})
+	require.NoError(t, log.Close())
 	var report query.Report
-	_, err := query.Query{Dirs: []string{log.Dir()}}.Run(t.Context(), report.Add)
+	q := query.Query{Dirs: []string{log.Dir()}}
+	_, err := q.Run(t.Context(), report.Add)
 	require.NoError(t, err)
 	var rows []string
 	for _, r := range report.Rows() {
 		rows = append(rows, fmt.Sprintf("%s %d %d %d %g %g %g", r.Tool, r.Calls, r.Refused, r.Errors, r.P50, r.P95, r.P99))
 	}
 	assert.Equal(t, []string{"query_customer 100 0 3 50 95 99", "(counted) 40 40 0 0 0 0", "(unknown) 1 1 0 0 0 0", "delete 1 1 0 0 0 0"}, rows)
-	assert.Equal(t, []string{"crm/delete", "kb/search"}, report.Unused([]string{"kb/search", "crm/query_customer", "crm/delete"}))
+	for pattern, want := range map[string][]string{"*": {"crm/delete", "kb/search"}, "kb/*": {"kb/search"}, "query_*": {}} {
+		q.Tools = []string{pattern}
+		unused, err := report.Unused(q)
+		require.NoError(t, err)
+		assert.Equal(t, want, unused)
+	}
 }
 
 func TestCallersTextStaysTextInCSV(t *testing.T) {

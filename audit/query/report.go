@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
@@ -92,17 +93,30 @@ func (r *Report) Rows() []*Row {
 	return rows
 }
 
-// Unused returns those of the given tools, each written server/tool, that no call reached.
-func (r *Report) Unused(tools []string) []string {
+// Unused returns the tools, each written server/tool, that q's replicas last offered, that q asks
+// about, and that no call reached. It returns nil if no replica has saved its tools.
+func (r *Report) Unused(q Query) ([]string, error) {
+	var tools []string
+	for _, dir := range q.Dirs {
+		offered, err := logfile.ReadTools(dir)
+		if err != nil {
+			return nil, err
+		}
+		tools = append(tools, offered...)
+	}
+	m := q.Compile()
 	used := map[string]bool{}
 	for _, row := range r.rows {
 		if row.Calls > row.Refused {
 			used[row.Server+"/"+row.Tool] = true
 		}
 	}
-	unused := slices.DeleteFunc(append([]string{}, tools...), func(tool string) bool { return used[tool] })
+	unused := slices.DeleteFunc(tools, func(name string) bool {
+		server, tool, _ := strings.Cut(name, "/")
+		return used[name] || m.tools != nil && !m.matchTool([]byte(server), []byte(tool))
+	})
 	slices.Sort(unused)
-	return slices.Compact(unused)
+	return slices.Compact(unused), nil
 }
 
 // A histogram counts microseconds, rounded to three digits.

@@ -58,11 +58,6 @@ func (a *app) auditDirs(args []string) ([]string, error) {
 	return []string{c.Audit.Dir}, nil
 }
 
-// wantsConfig reports whether a command should read the configuration although it was given directories.
-func wantsConfig(cmd *cobra.Command, args []string) bool {
-	return len(args) == 0 || cmd.Flags().Changed("config")
-}
-
 // auditQueryFlags gives cmd the flags that choose records, and returns what makes a query of them.
 func (a *app) auditQueryFlags(cmd *cobra.Command) func(args []string) (query.Query, error) {
 	var f query.Filter

@@ -107,14 +107,9 @@ func newAuditReportCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var unused []string // nil where the tools are not known
-		if wantsConfig(cmd, args) {
-			tools, err := a.savedTools()
-			if err != nil {
-				return err
-			} else if len(tools) > 0 {
-				unused = report.Unused(tools)
-			}
+		unused, err := report.Unused(q)
+		if err != nil {
+			return err
 		}
 		if *asJSON {
 			return printJSON(cmd, map[string]any{"coverage": coverage, "tools": report.Rows(), "unused": unused})
@@ -134,7 +129,7 @@ func printReport(cmd *cobra.Command, rows []*query.Row, unused []string) error {
 	}
 	switch {
 	case unused == nil:
-		fmt.Fprintln(table, "\nUnused tools are not known: that takes the tool lists in the state_dir of --config.")
+		fmt.Fprintln(table, "\nUnused tools are not known: no list of tools lies beside the log.")
 	case len(unused) == 0:
 		fmt.Fprintln(table, "\nEvery tool was used.")
 	default:
@@ -145,5 +140,3 @@ func printReport(cmd *cobra.Command, rows []*query.Row, unused []string) error {
 	}
 	return table.Flush()
 }
-
-func (a *app) savedTools() ([]string, error) { return nil, nil }

@@ -30,6 +30,7 @@ func inAuditedFolder(t *testing.T) {
 	log := audittest.Open(t, audit.Options{Dir: "audit", Key: auditTestKey})
 	audittest.Calls(t, log, 3)
 	log.Conclude(&audit.Record{Event: audit.ToolCall, Tenant: "globex", Subject: "\x1b[2J\u009b\u202e", Server: "kb", Tool: "=cmd\n", Outcome: "denied"})
+	log.SetTools([]string{"crm/query_customer", "crm/merge"})
 	require.NoError(t, log.Close())
 }
 
@@ -76,6 +77,7 @@ func TestAuditReport(t *testing.T) {
 	inAuditedFolder(t)
 	_, out, _ := runAudit(t, "report")
 	assert.Regexp(t, `acme +crm/query_customer +3 +0 +0 +0.2 +0.3 +0.3\nglobex +kb/=cmd\\u000a +1 +1 `, out)
+	assert.Contains(t, out, "Unused tools:\n  crm/merge\n")
 	_, out, _ = runAudit(t, "report --json --tenant acme")
 	var report struct{ Tools []struct{ Calls int } }
 	require.NoError(t, json.Unmarshal([]byte(out), &report))

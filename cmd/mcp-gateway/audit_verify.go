@@ -27,7 +27,7 @@ func newAuditVerifyCommand(a *app) *cobra.Command {
 	checkpoints := cmd.Flags().String("checkpoints", "", "a `file` of records fetched back from a SIEM, one JSON object a line")
 	cmd.Flags().Var((*moment)(&o.KeySince), "key-since", "accept unsigned records from before the key was set, which was by this `time`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if o.Key, err = a.auditKey(*keyFile, wantsConfig(cmd, args)); err != nil {
+		if o.Key, err = a.auditKey(*keyFile, len(args) == 0 || cmd.Flags().Changed("config")); err != nil {
 			return err
 		}
 		if o.Checkpoints, err = readCheckpoints(*checkpoints); err != nil {
