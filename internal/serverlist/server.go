@@ -2,9 +2,11 @@ package serverlist
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -129,9 +131,17 @@ func (s *server) write() error {
 var looksLikeSSE = regexp.MustCompile(`/sse/?(\?|$)`)
 
 func (s *server) writeURL() {
+	if u, err := url.Parse(s.url); err == nil && u.User != nil && s.headers["Authorization"] == "" {
+		password, _ := u.User.Password()
+		s.headers["Authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password))
+		u.User = nil
+		s.url = u.String()
+	}
 	s.line(2, "urls", "["+s.value("url", s.url, holdsSecret)+"]")
 	if s.kind == "sse" || s.kind == "" && looksLikeSSE.MatchString(s.url) {
 		s.line(2, "transport", "sse")
+	} else if looksLikeSSE.MatchString(s.url) {
+		s.line(2, "transport", "streamable")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.headers)) {
 		if value := strings.TrimSpace(s.headers[name]); credential.Reserved(name) || value == "" || value == "Bearer" {
