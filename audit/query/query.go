@@ -23,6 +23,7 @@ type Query struct {
 	// Idle, if set, is called whenever a followed log has no more for now.
 	Idle func() error
 	// Progress, if set, is told now and then how many bytes have been read, and of how many.
+	// The last call has both the same, however the run ends.
 	Progress func(read, total int64)
 }
 
@@ -44,6 +45,7 @@ func (q Query) Run(ctx context.Context, found func(*logfile.Entry) error) ([]Cov
 		return nil, err
 	}
 	err = q.merge(ctx, sources, found)
+	q.report(sources, true)
 	coverage := make([]Coverage, len(sources))
 	for i, s := range sources {
 		coverage[i] = s.close()
@@ -59,7 +61,6 @@ func (q Query) merge(ctx context.Context, sources []*source, found func(*logfile
 		case s != nil:
 			err = s.take(found)
 		case !q.Follow:
-			q.report(sources, true)
 			return abandonAll(sources, found)
 		default:
 			err = q.wait(ctx, sources)

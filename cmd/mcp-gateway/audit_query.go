@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -80,7 +81,7 @@ func appendSummary(b []byte, e *logfile.Entry) []byte {
 		}
 	}
 	if len(b) == bare || string(e.Event) == audit.AdminAction {
-		b = append(append(b, ' '), e.Details().Bytes()...)
+		b = bytes.TrimSuffix(e.Details().Append(append(b, ' ')), []byte{' '})
 	}
 	for _, c := range b[start:] {
 		if c < ' ' || c > '~' {
