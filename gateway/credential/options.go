@@ -92,6 +92,8 @@ func validateHeaders(headers map[string]string, oauthAuthorizes bool) error {
 			errs = append(errs, yamlfile.Errorf(name, "is empty; is its variable or file empty?"))
 		case !httpguts.ValidHeaderFieldValue(value):
 			errs = append(errs, yamlfile.Errorf(name, "has a line break or control character in it; a header's value is one line"))
+		case strings.ContainsAny(value, "\u00a0\u200b\u3000\ufeff"):
+			errs = append(errs, yamlfile.Errorf(name, "has an invisible character in it, such as a no-break space; retype it"))
 		}
 		seen[canonical] = name
 	}

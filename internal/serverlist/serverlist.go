@@ -71,6 +71,9 @@ func (im *importer) parse() (hujson.Value, error) {
 	if !utf8.Valid(im.text) {
 		return hujson.Value{}, fmt.Errorf("%s is not UTF-8; save it as UTF-8", im.path)
 	}
+	if len(bytes.TrimSpace(im.text)) == 0 {
+		return hujson.Value{}, fmt.Errorf("%s is empty", im.path)
+	}
 	root, err := hujson.Parse(append(bytes.Clone(im.text), '\n')) // a last // comment needs its line end
 	if err != nil {
 		if m := syntaxError.FindStringSubmatch(err.Error()); m != nil { // the literal itself may be a secret

@@ -67,6 +67,8 @@ var (
 func pastedBadly(n ast.Node) error {
 	switch text := n.GetToken().Value; {
 	case !isUnquoted(n):
+	case strings.Contains(strings.TrimSpace(n.GetToken().Origin), "\t"): // the parser would drop it
+		return errors.New("has a tab in it; use a space, or put the value in quotes")
 	case curlyQuoted.MatchString(text):
 		return errors.New(`has curly quotes; use straight ones (")`)
 	case invisibleEnd.MatchString(text):

@@ -97,6 +97,24 @@ func TestTextStaysAsTyped(t *testing.T) {
 	}
 }
 
+func TestColonsAndTabsWhereYAMLAllowsThem(t *testing.T) {
+	for text, want := range map[string][]string{
+		"tags: [group:a, http://a:1/x, crm/hint:read-only]":           {"group:a", "http://a:1/x", "crm/hint:read-only"},
+		"{tags: [group:a, http://a:1/x, a:1, crm/hint:read-only]}":    {"group:a", "http://a:1/x", "a:1", "crm/hint:read-only"},
+		"{name: 127.0.0.1:80, tags: [mcp:tools]}":                     {"mcp:tools"},
+		"main: {timeout: 1s}\ntags: [group:a]":                        {"group:a"},
+		"tags:\t# all\n  - a\t# first\n  - b \t\t# second\n\t\n  - c": {"a", "b", "c"},
+		`{"tags" :["a:b", 'c:d', ::1], "count":1}`:                    {"a:b", "c:d", "::1"},
+		"tags:\t[a,\tb]":                         {"a", "b"},
+		"tags: [\n  a, # first\n  b\n]":          {"a", "b"},
+		"tags:\n  - a\n\n  # note\n  - b\n# end": {"a", "b"},
+	} {
+		s, _, err := decode(text)
+		assert.NoError(t, err, text)
+		assert.Equal(t, want, s.Tags, text)
+	}
+}
+
 func TestFreeFormValuesKeepTheirDigits(t *testing.T) {
 	s := mustDecode(t, "args:\n  a: [0.10, 9007199254740993, 1e400, 99999999999999999999999, '7', true, null, x]\n  b: 12 # twelve\n  c: 1e3\n  d: -1")
 	got, err := json.Marshal(s.Args)
@@ -175,6 +193,10 @@ func TestMistakeNamesItsLineAndFix(t *testing.T) {
 		"tags:\n  - a: b":                "tags[0]: must be a single value",
 		"tags: [a\n  b]":                 "runs over two lines",
 		"name: “a”":                      "curly quotes",
+		"name:\u00a0a\non: yes":          "no-break space",
+		"```yaml\nname: a\n```":          "remove the ``` lines",
+		"name: a\tb":                     "has a tab in it",
+		"main: {timeout:1s}":             "main.timeout: needs a space after its colon",
 		"name: a\u00a0":                  "invisible",
 		"servers:\n\u00a0\u00a0a: {}":    "invisible",
 		"main: [a]":                      `main: must be "key: value" pairs, not a list`,
