@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/credential"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/policy"
 )
@@ -69,6 +70,12 @@ func (c *Config) checkKeyFiles() error {
 	if c.Auth.Validate() == nil {
 		_, err := auth.New(c.Auth)
 		errs = append(errs, yamlfile.Under("auth", err))
+	}
+	for name, server := range c.Gateway.Servers {
+		if server.Credential.Validate() == nil {
+			_, err := credential.New(server.Credential)
+			errs = append(errs, yamlfile.Under("servers."+name, err))
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -143,10 +143,11 @@ func TestAnyTextArrivesUnchanged(t *testing.T) {
 	parts := []string{"a", "null", "007", " ", "\t", "\n", "\r", "#", ": ", "- ", "'", `"`, `\`, "$", "$$", "[", "]", ",", "*", "&", "!", "%", "~", "|", "é", "😀", "\u00a0", "\u2028", "\ufeff", "\x00", "\x1b", "\u0085", "<<", "?", "---", "“"}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
-		var text string
+		var b strings.Builder
 		for range 1 + random.IntN(4) {
-			text += parts[random.IntN(len(parts))]
+			b.WriteString(parts[random.IntN(len(parts))])
 		}
+		text := b.String()
 		want := server{Command: []string{"x", text, text + "${"}, Env: pairs{text: "v"}}
 		list, err := json.Marshal(map[string]any{"servers": map[string]any{"a": map[string]any{"command": "x", "args": want.Command[1:], "env": want.Env}}})
 		require.NoError(t, err)

@@ -262,7 +262,7 @@ func (d *decoder) entries(n ast.Node, path string) []entry {
 		switch {
 		case !ok:
 		case isUnquoted(pair.Key) && strings.Contains(key, ":") && pair.Value.Type() == ast.NullType: // as in {key:value}
-			d.failAt(line, join(path, key[:strings.Index(key, ":")]), "needs a space after its colon")
+			d.failAt(line, join(path, strings.Split(key, ":")[0]), "needs a space after its colon")
 		case seen[key] > 0:
 			d.failAt(line, join(path, key), "repeated key, first on line %d; merge the two", seen[key])
 		case pair.Key.IsMergeKey():

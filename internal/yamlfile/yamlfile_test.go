@@ -179,7 +179,7 @@ func TestReferencesCannotChangeTheStructure(t *testing.T) {
 
 func TestMistakeNamesItsLineAndFix(t *testing.T) {
 	for text, want := range map[string]string{
-		"nmae: x":                        `f.yaml:1: nmae: unknown key; did you mean "name"?`,
+		"namr: x":                        `f.yaml:1: namr: unknown key; did you mean "name"?`,
 		"main:\n  colour: x":             "f.yaml:2: main.colour: unknown key; the keys here are timeout, urls, weight",
 		"wiring: x":                      "unknown key",
 		"name: a\n\nname: b":             "f.yaml:3: name: repeated key, first on line 1",
@@ -236,7 +236,7 @@ func TestErrorsDoNotQuoteValues(t *testing.T) {
 }
 
 func TestValidationProblemsGetLinesAndEchoesAreDropped(t *testing.T) {
-	_, f, err := decode("count: x\nservers:\n  a.b:\n    urls:\n      - one\n      - two\nnmae: y\n")
+	_, f, err := decode("count: x\nservers:\n  a.b:\n    urls:\n      - one\n      - two\nnamr: y\n")
 	err = f.Locate(errors.Join(err,
 		yamlfile.Errorf("count", "is required"),
 		yamlfile.Errorf("name", "is required"),
@@ -245,7 +245,7 @@ func TestValidationProblemsGetLinesAndEchoesAreDropped(t *testing.T) {
 	assert.EqualError(t, err, `f.yaml:1: count: must be a whole number in plain digits, such as 1000
 f.yaml:3: servers.a.b.timeout: missing
 f.yaml:6: servers.a.b.urls[1]: bad
-f.yaml:7: nmae: unknown key; did you mean "name"?`)
+f.yaml:7: namr: unknown key; did you mean "name"?`)
 	assert.Equal(t, 5, f.Line("servers.a.b.urls[0]"))
 	assert.NoError(t, f.Locate(yamlfile.Under("x", nil)))
 }
