@@ -94,8 +94,8 @@ func parseIndex(data []byte) (*content, error) {
 	if err := unmarshal(data, &doc); err != nil {
 		return nil, err
 	}
-	if doc.Name == "" {
-		return nil, errors.New("it has no name")
+	if doc.Name == "" || !printable(doc.Name) {
+		return nil, errors.New("it has no name that can be shown")
 	}
 	c := doc.content()
 	c.Published = doc.LatestPublishedVersion
@@ -139,6 +139,9 @@ func parseServer(key remote.Key, data []byte) (*content, error) {
 	var doc serverDocument
 	if err := unmarshal(data, &doc); err != nil {
 		return nil, err
+	}
+	if !printable(doc.Name) || !printable(doc.Version) {
+		return nil, errors.New("its name or version cannot be shown")
 	}
 	c := doc.content()
 	c.Version, c.Transport = doc.Version, protocols[doc.Protocol]

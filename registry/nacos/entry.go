@@ -184,30 +184,20 @@ func (r *resolver) registryEntry() {
 			r.addRelease(version, server)
 		}
 	}
-	if !slices.ContainsFunc(r.contenders, func(c contender) bool {
+	eligible := func(c contender) bool {
 		return c.version == index.Published || c.volunteered || r.Default != nil && c.version == *r.Default
-	}) {
-		r.dropDrafts(index.Published)
 	}
-	r.finish(&index.Published)
-}
-
-// dropDrafts leaves an entry unserved when all it has are versions that nobody published and nothing volunteered for.
-func (r *resolver) dropDrafts(published string) {
-	if len(r.releases) > 0 && published == "" {
+	if slices.ContainsFunc(r.contenders, eligible) {
+		r.finish(&index.Published)
+	} else if len(r.contenders) > 0 && index.Published == "" {
 		r.report("Publish a version in the Nacos console.", "it has only drafts")
 	}
-	r.releases, r.contenders = nil, nil
 }
 
 func (r *resolver) legacyEntry() {
 	if server := r.root(); server != nil {
-		version := server.Version
-		if !printable(version) {
-			version = ""
-		}
-		r.addRelease(version, server)
-		r.finish(&version)
+		r.addRelease(server.Version, server)
+		r.finish(&server.Version)
 	}
 }
 

@@ -17,7 +17,7 @@ const (
 	recheckAge   = time.Minute
 	recheckBatch = 64
 	// quarantine spares the connection from a record that breaks it.
-	quarantine = 5 * time.Minute
+	quarantine = 2 * time.Minute
 )
 
 // A record is the state of our copy of one document or service.
@@ -57,14 +57,15 @@ type document struct {
 func (d *document) missing() bool { return !d.missingSince.IsZero() && !d.held }
 
 func (d *document) update(key remote.Key, config remote.Config, now time.Time) {
+	absent, wasAbsent := config.Content == "", !d.missingSince.IsZero()
+	d.held = d.held && absent
 	switch {
-	case config.Content == "" && d.missingSince.IsZero():
-		d.md5, d.fault, d.missingSince = config.MD5, nil, now
-	case config.Content == "", config.MD5 == d.md5 && d.md5 != "":
-		d.held = d.held && config.Content == ""
+	case absent == wasAbsent && (absent || config.MD5 == d.md5 && d.md5 != ""):
 		return
+	case absent:
+		d.md5, d.fault, d.missingSince = config.MD5, nil, now
 	default:
-		d.md5, d.missingSince, d.held = config.MD5, time.Time{}, false
+		d.md5, d.missingSince = config.MD5, time.Time{}
 		var parsed *content
 		if parsed, d.fault = parseDocument(key, config.Content); d.fault == nil {
 			d.good = parsed
@@ -208,6 +209,7 @@ func (s *service) read(conn *remote.Conn, key remote.Key) error {
 
 // listen asks for pushes for the documents that have none, and reports whether one has changed since it was read.
 func (m *mirror) listen(conn *remote.Conn) (changed bool) {
+	clear(m.deaf)
 	batches := m.md5s(func(d *document) bool { return !d.pushed && d.known && d.err == nil && d.users > 0 })
 	for namespace, batch := range batches {
 		keys, err := conn.Listen(namespace, batch)
@@ -215,7 +217,6 @@ func (m *mirror) listen(conn *remote.Conn) (changed bool) {
 			m.deaf[namespace] = err
 			continue
 		}
-		delete(m.deaf, namespace)
 		for key := range batch {
 			m.documents[key].pushed = true
 		}

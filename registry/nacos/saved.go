@@ -156,8 +156,13 @@ func (w *watcher) load() {
 	}
 }
 
+// save writes what is unsaved.
 func (w *watcher) save() {
-	w.saveDue = nil
+	if w.saveDue == nil || w.client.options.StateDir == "" {
+		w.saveDue = nil
+		return
+	}
+	w.saveDue, w.savedAt = nil, time.Now()
 	err := saveState(w.client, viewFile, cmp.Or(w.staleSince, time.Now()), w.snapshot())
 	if err != nil && !w.saveFailed {
 		w.client.options.Logger.Warn("cannot save the view of Nacos, so a start during an outage would lack it", "cause", err)

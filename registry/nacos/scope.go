@@ -100,12 +100,17 @@ func (s *scope) claim(e *entry, bound bool) claim {
 func (s *scope) assign(entries map[entryID]*entry, complete bool) (servers []*registry.Server, problems []registry.Problem) {
 	claims := make(map[string][]claim, len(entries))
 	for _, e := range entries {
-		problems = append(problems, e.problems...)
 		aliases := s.aliases(e.id, e.name)
+		for _, problem := range e.problems {
+			if problem.Server != "" && len(aliases) > 0 {
+				problem.Server = slices.Min(aliases)
+			}
+			problems = append(problems, problem)
+		}
 		for _, alias := range aliases {
 			claims[alias] = append(claims[alias], s.claim(e, true))
 		}
-		if e.name != "" && len(aliases) == 0 {
+		if e.name != "" && len(aliases) == 0 && s.watches(e.id) {
 			claims[e.name] = append(claims[e.name], s.claim(e, false))
 		}
 	}

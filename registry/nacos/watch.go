@@ -39,6 +39,7 @@ type watcher struct {
 
 	published  *registry.View
 	saveDue    <-chan time.Time // nil while nothing is unsaved
+	savedAt    time.Time
 	saveFailed bool
 }
 
@@ -77,9 +78,7 @@ func (w *watcher) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
-			if w.saveDue != nil {
-				w.save()
-			}
+			w.save()
 			return
 		case <-w.saveDue:
 			w.save()
@@ -89,6 +88,7 @@ func (w *watcher) run(ctx context.Context) {
 				w.lose(errors.New("it has not answered yet"))
 			}
 		case err := <-w.losses:
+			w.save()
 			w.lose(err)
 		case s := <-w.surveys:
 			w.followScope()
@@ -123,7 +123,7 @@ func (w *watcher) update(ctx context.Context) {
 	w.client.metrics.view.Store(&view)
 	w.publish(view)
 	if w.saveDue == nil && w.last.conn != nil {
-		w.saveDue = time.After(w.timing.save)
+		w.saveDue = time.After(time.Until(w.savedAt.Add(w.timing.save)))
 	}
 	time.Sleep(w.timing.coalesce)
 }
