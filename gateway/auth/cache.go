@@ -24,7 +24,7 @@ type cacheKey struct {
 var seed = maphash.MakeSeed()
 
 func keyFor(token, user string) cacheKey {
-	k := cacheKey{sum: maphash.String(seed, token), user: user}
+	k := cacheKey{sum: maphash.Comparable(seed, token), user: user} // String would hash 128 bytes at a time
 	copy(k.tail[:], token[max(len(token)-len(k.tail), 0):])
 	return k
 }

@@ -323,7 +323,7 @@ func describe(n ast.Node) string {
 
 // Nearest returns the one of known that word is most likely a misspelling of, or "".
 func Nearest(word string, known []string) string {
-	best, least := "", min(len(word)/3, 3)+2
+	best, least := "", min((len(word)+8)/6, 3)+1
 	for _, k := range known {
 		if n := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(k)); n < least && n < len(k) {
 			best, least = k, n
