@@ -5,41 +5,35 @@ package keycloak
 import (
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/oauth2"
+
+	"github.com/mcpgateway/mcp-gateway/test/testbed"
 )
 
 // A server is a real Keycloak on loopback, with the realm of realm.json in memory.
 type server struct{ url string }
 
 func start(t *testing.T) server {
-	cache, err := os.UserCacheDir()
-	require.NoError(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	s := server{"http://" + listener.Addr().String()}
-	require.NoError(t, listener.Close())
-
-	cmd := exec.CommandContext(t.Context(), filepath.Join(cache, "mcp-gateway-tests/keycloak/server/bin/kc.sh"), "start", "--optimized",
-		"--cache=local", "--http-enabled=true", "--http-host=127.0.0.1", "--http-port="+s.url[strings.LastIndex(s.url, ":")+1:], "--hostname="+s.url)
+	port := strconv.Itoa(testbed.FreePort(t))
+	s := server{"http://127.0.0.1:" + port}
+	cmd := exec.Command(testbed.Installed(t, "keycloak", "server", "bin", "kc.sh"), "start", "--optimized",
+		"--cache=local", "--http-enabled=true", "--http-host=127.0.0.1", "--http-port="+port, "--hostname="+s.url)
 	cmd.Env = append(os.Environ(), "KC_BOOTSTRAP_ADMIN_USERNAME=admin", "KC_BOOTSTRAP_ADMIN_PASSWORD=admin",
 		"JAVA_OPTS_KC_HEAP=-Xmx768m", "JAVA_OPTS_APPEND=-XX:TieredStopAtLevel=1")
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = t.Output(), t.Output(), 5*time.Second
-	require.NoError(t, cmd.Start(), "run test/keycloak/setup first")
-	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it
-	require.Eventually(t, func() bool {
+	process := testbed.Start(t, cmd)
+	t.Cleanup(process.Terminate) // killing the script would leave its JVM behind
+	process.Await(t, "the admin's sign-in", func() bool {
 		_, err := s.config("master", "admin-cli").PasswordCredentialsToken(t.Context(), "admin", "admin")
 		return err == nil
-	}, 3*time.Minute, 500*time.Millisecond)
+	})
 
 	realm, err := os.ReadFile("realm.json")
 	require.NoError(t, err)
