@@ -27,6 +27,7 @@ type Item struct {
 	Mirrors     []wire.Mirror
 
 	list       List
+	cutAt      int           // zero for no limit
 	definition rawjson.Value // under the name Own; absent for a resource that is not listed
 	digest     Digest        // of all that can show in a list
 
@@ -72,3 +73,6 @@ func digestOf(definition rawjson.Value) Digest {
 	canonical, _ := jsontext.AppendFormat(nil, definition.Bytes(), jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 	return sha256.Sum256(canonical)
 }
+
+// List returns the list that the item belongs to.
+func (i *Item) List() List { return i.list }

@@ -21,6 +21,8 @@ type ToolOptions struct {
 	Name        string        `yaml:"name"`
 	Description string        `yaml:"description"`
 	Timeout     time.Duration `yaml:"timeout"`
+	// CutResults is the size to which longer results are cut, so that they do not flood a model's context.
+	CutResults int64 `yaml:"cut_results" unit:"bytes"`
 }
 
 // Shaping says how an offer becomes a listing.
@@ -28,6 +30,7 @@ type Shaping struct {
 	Server, Version string
 	NameLimit       int
 	Timeout         time.Duration
+	CutResults      int64
 	// Tools come from gateway.yaml and Registry from the registry, both by the backend's names.
 	Tools    map[string]ToolOptions
 	Registry map[string]registry.ToolSetting
@@ -81,6 +84,9 @@ func Shape(offer *Offer, s Shaping) *Listing {
 	l := &Listing{
 		Server: s.Server, Version: s.Version, Features: offer.Features, Instructions: offer.Instructions, Timeout: s.Timeout,
 		label: label(s.Server), trusting: s.Trusting,
+	}
+	if s.Accepted != nil {
+		l.Instructions = "" // they reach a model too, and nobody has accepted them
 	}
 	for list := range lists {
 		seen := make(map[string]bool)
@@ -149,6 +155,7 @@ func (l *Listing) defineTool(item *Item, definition rawjson.Value, s Shaping) (_
 	}
 	item.Hints = policy.HintsOf(definition.Get("annotations"))
 	item.Own, item.Timeout = cmp.Or(options.Name, item.Name), cmp.Or(options.Timeout, s.Timeout)
+	item.cutAt = int(cmp.Or(options.CutResults, s.CutResults))
 
 	definition = withText(withText(definition, "name", options.Name), "description", options.Description)
 	if !input.Get("type").Exists() {

@@ -95,7 +95,8 @@ func plain(reply *Reply, method string) error {
 	case kind.IsSet() && !kind.Is("complete"):
 		return &BadResponse{Reason: "a result of the unknown type " + wire.Excerpt(string(kind.Bytes()), 40)}
 	}
-	reply.Result = wire.WithoutMeta(reply.Result.Without("resultType", "inputRequests", "requestState"), wire.MetaServerInfo)
+	reply.TTL = reply.Result.Get("ttlMs")
+	reply.Result = wire.WithoutMeta(reply.Result.Without("resultType", "inputRequests", "requestState", "ttlMs", "cacheScope"), wire.MetaServerInfo)
 	return nil
 }
 

@@ -95,6 +95,8 @@ type Reply struct {
 	// Unfinished means that the call must be sent again, with answers to Questions and with State.
 	Unfinished       bool
 	Questions, State rawjson.Value
+	// TTL is how many milliseconds the result may be cached, if the backend says.
+	TTL rawjson.Value
 
 	buffer *wire.Buffer
 }

@@ -1,0 +1,118 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+var errNoCredential = errors.New("no credential for the server")
+
+// A backend asks for roots once and keeps them, so in a shared session one caller's would hold for all.
+const sharedAbilities = wire.AllAbilities &^ (wire.HasRoots | wire.AnnouncesRoots)
+
+func (r *release) ownerOf(c *Call) owner {
+	if r.connection.Isolation == perTenant {
+		return owner{Party{Caller: policy.CallerID{Tenant: c.Caller.Tenant}}, sharedAbilities}
+	}
+	return owner{c.Party, c.Abilities}
+}
+
+// ownClient declares all that the gateway relays, since some servers list a tool only to a client that can answer it.
+func (i *instance) ownClient() upstream.Client {
+	client := upstream.Client{Abilities: wire.AllAbilities, Shared: true, WatchLists: true, Peer: bystander{instance: i}}
+	if i.connection.Isolation == shared {
+		client.Abilities = sharedAbilities
+	}
+	client.Header = func(ctx context.Context) ([]upstream.Field, error) {
+		header, err := i.connection.credentials.OwnHeader(ctx, i.edition.Tenant)
+		return i.fields(i.identify(nil, policy.CallerID{Tenant: i.edition.Tenant}, nil), header, err)
+	}
+	return client
+}
+
+func (i *instance) clientFor(c *Call, o owner) upstream.Client {
+	client := upstream.Client{Abilities: o.abilities, Shared: true, Peer: bystander{instance: i}}
+	var roles []string
+	var token string
+	if i.connection.Isolation != perTenant {
+		client.Shared, client.Peer = false, bystander{i, c.Outside}
+		if roles = c.Roles; i.connection.Credential.PerUser() {
+			token = c.Token
+		}
+	}
+	client.Header = func(ctx context.Context) ([]upstream.Field, error) {
+		header, err := i.connection.credentials.Header(ctx, o.Caller.Tenant, token)
+		return i.fields(i.identify(nil, o.Caller, roles), header, err)
+	}
+	return client
+}
+
+// identify adds who is calling, for a backend that may know.
+func (r *release) identify(fields []upstream.Field, caller policy.CallerID, roles []string) []upstream.Field {
+	setting := r.connection.Identity
+	if caller.Tenant == "" || setting == identityNone || setting == "" && r.origin.Kind == registry.Configured {
+		return fields
+	}
+	private := setting != identityHeaders
+	fields = append(fields, upstream.Field{Name: "X-MCP-Tenant", Value: escape(caller.Tenant), Private: private})
+	if caller.Subject == "" {
+		return fields
+	}
+	escaped := make([]string, len(roles))
+	for i, role := range roles {
+		escaped[i] = escape(role)
+	}
+	return append(fields,
+		upstream.Field{Name: "X-MCP-Subject", Value: escape(caller.Subject), Private: private},
+		upstream.Field{Name: "X-MCP-Roles", Value: strings.Join(escaped, ","), Private: private})
+}
+
+// escape leaves no plus sign, which Java's decoder would read as a space and Python's would not.
+func escape(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
+
+func (r *release) fields(fields []upstream.Field, credential http.Header, err error) ([]upstream.Field, error) {
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoCredential, err)
+	}
+	for name, values := range credential {
+		for _, value := range values {
+			fields = append(fields, upstream.Field{Name: name, Value: value})
+		}
+	}
+	return fields, nil
+}
+
+// A bystander gets what a backend sends outside any call. It acts on notices of change, and passes the rest to the client, if there is one.
+type bystander struct {
+	instance *instance
+	client   upstream.Peer
+}
+
+func (b bystander) Notify(method string, params rawjson.Value) {
+	switch {
+	case method == wire.ToolsChanged, method == wire.PromptsChanged, method == wire.ResourcesChanged:
+		signal(b.instance.nudge)
+	case b.client != nil:
+		b.client.Notify(method, params)
+	}
+}
+
+func (b bystander) Ask(ctx context.Context, method string, params rawjson.Value) (rawjson.Value, error) {
+	switch {
+	case b.client != nil:
+		return b.client.Ask(ctx, method, params)
+	case method == wire.ListRoots:
+		return rawjson.Literal(`{"roots":[]}`), nil
+	}
+	return rawjson.Value{}, wire.Errorf(wire.CodeMethodNotFound, "There is no client to ask.")
+}
