@@ -119,3 +119,15 @@ func TestDiagnosis(t *testing.T) {
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Cause, "answers HTTP, but not gRPC")
 }
+
+func TestRefusalInTheFormOfRNacosIsUnderstood(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	f.locked(func() { f.rnacos, f.password = true, "secret" })
+	f.watch(t).AwaitProblem(t, "no permission")
+
+	views := f.watch(t, login("secret"))
+	f.locked(func() { f.token = "" })
+	f.setInstances(inPublic("kb"), marked("a"))
+	views.AwaitServers(t, "kb http://a:80/mcp")
+}

@@ -42,6 +42,7 @@ type fake struct {
 	mu        sync.Mutex
 	down      bool
 	v1        bool // has only the 2.x API
+	rnacos    bool // refuses as r-nacos does
 	password  string
 	token     string
 	refuse    func(request string, headers map[string]string) bool
@@ -198,6 +199,9 @@ func (f *fake) Request(ctx context.Context, in *pb.Payload) (*pb.Payload, error)
 	reply := object{"errorCode": http.StatusForbidden}
 	if kind == "ServerCheckRequest" || kind == "HealthCheckRequest" || !f.refuses(kind, in.Metadata.Headers) {
 		reply = f.answer(kind, request, s)
+	}
+	if f.rnacos && reply["errorCode"] == http.StatusForbidden {
+		name, reply["message"] = "Error", "unknown user!"
 	}
 	reply["success"] = reply["errorCode"] == nil
 	return payload(name+"Response", reply), nil

@@ -54,7 +54,7 @@ func (c *Client) advert(r Registration) (advert, error) {
 	r.Namespace, r.Group = cmp.Or(r.Namespace, c.options.Namespaces[0]), cmp.Or(r.Group, c.options.Groups[0])
 	for _, id := range []string{r.Name, r.Version, r.Namespace, r.Group} {
 		if id == "" || !idPattern.MatchString(id) {
-			return advert{}, fmt.Errorf("%q will not do: a name, version, namespace or group is made of letters, digits and _ - . :", id)
+			return advert{}, fmt.Errorf("%q will not do: a name, version, namespace or group is made of letters, digits and _ - . : only", id)
 		}
 	}
 	if r.Transport != registry.Streamable && r.Transport != registry.SSE {

@@ -1,6 +1,7 @@
 package nacos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,7 @@ func trouble(action, namespace string, err error) registry.Problem {
 	if errors.Is(err, remote.ErrLogin) {
 		problem.Fix = fixLogin
 	} else if errors.Is(err, remote.ErrDenied) {
-		problem.Fix = fmt.Sprintf("Set nacos.username and nacos.password to a Nacos user whose role may read %s:*:*.", namespace)
+		problem.Fix = fmt.Sprintf("Set nacos.username and nacos.password to a Nacos user whose role may read %s:*:*.", cmp.Or(namespace, "NAMESPACE"))
 	}
 	return problem
 }

@@ -81,15 +81,15 @@ func (r *Recorder) AwaitProblem(t testing.TB, text string) registry.Problem {
 func Summary(view registry.View) []string {
 	var lines []string
 	for _, server := range view.Servers {
-		line := strings.TrimSuffix(server.Name+"@"+server.Default, "@")
+		words := []string{strings.TrimSuffix(server.Name+"@"+server.Default, "@")}
 		for _, release := range server.Releases {
 			for _, instance := range release.Instances {
 				if release.Version == server.Default {
-					line += " " + instance.URL
+					words = append(words, instance.URL)
 				}
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return lines
 }

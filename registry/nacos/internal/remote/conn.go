@@ -177,7 +177,12 @@ func (c *Conn) monitor(l *link) {
 func (c *Conn) Done() <-chan struct{} { return c.ctx.Done() }
 
 // Err says why the connection is done.
-func (c *Conn) Err() error { return context.Cause(c.ctx) }
+func (c *Conn) Err() error {
+	if c.naming.denied.Load() || c.config.denied.Load() {
+		return ErrDenied
+	}
+	return context.Cause(c.ctx)
+}
 
 // Close waits for running requests and disconnects. Call it once.
 func (c *Conn) Close() {
@@ -195,7 +200,6 @@ func ask[R rpc_response.IResponse](c *Conn, l *link, resource security.RequestRe
 		request.PutAllHeaders(headers)
 		response, err := l.request(request)
 		if err != nil {
-			c.credentials.discard(headers[tokenHeader]) // r-nacos refuses a token in a form that the SDK takes for a fault
 			c.end(errDisconnected)
 			return err
 		}

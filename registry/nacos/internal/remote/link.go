@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nacos-group/nacos-sdk-go/v2/common/constant"
 	"github.com/nacos-group/nacos-sdk-go/v2/common/nacos_server"
@@ -29,6 +30,7 @@ var sdkClients sync.Mutex
 type link struct {
 	inUse  sync.RWMutex
 	client *rpc.RpcClient
+	denied atomic.Bool // it broke over a refusal
 }
 
 // A push is a kind of request that Nacos sends to us.
@@ -123,6 +125,11 @@ func (l *link) request(request rpc_request.IRequest) (rpc_response.IResponse, er
 	response, err := l.client.Request(request, timeout.Milliseconds())
 	if _, malformed := errors.AsType[*json.UnmarshalTypeError](err); malformed || status.Code(err) == codes.ResourceExhausted {
 		return nil, ErrUnreadable
+	}
+	// r-nacos refuses with an error response. The SDK keeps only its text, and gives the link up.
+	if err != nil && err.Error() == "unknown user!" {
+		l.denied.Store(true)
+		return nil, ErrDenied
 	}
 	return response, err
 }
