@@ -130,6 +130,11 @@ func matchesAny(p *pattern, byServer map[string][]*target) bool {
 	return false
 }
 
+// TenantsThatReach returns the tenants whose ceiling includes the server, sorted.
+func (p *Policy) TenantsThatReach(server string) []string {
+	return slices.DeleteFunc(p.Tenants(), func(tenant string) bool { return !p.tenants[tenant].servers.has(server) })
+}
+
 // TenantsThatSee returns the tenants in which some choice of roles is allowed the item, sorted.
 func (p *Policy) TenantsThatSee(item Item) []string {
 	t := newTarget(item)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 	"unicode/utf8"
 
@@ -49,7 +50,10 @@ func Scan(text []byte, o Options) (Value, error) {
 }
 
 // Elements returns the elements of an array, and nil for any other value.
-func (v Value) Elements() []Value {
+func (v Value) Elements() []Value { return v.FirstElements(math.MaxInt) }
+
+// FirstElements is [Value.Elements], but stops at limit, for an array whose length is up to a stranger.
+func (v Value) FirstElements(limit int) []Value {
 	if v.Kind() != '[' {
 		return nil
 	}
@@ -57,7 +61,7 @@ func (v Value) Elements() []Value {
 	defer s.release()
 	var elements []Value
 	_, err := s.decoder.ReadToken()
-	for err == nil && s.decoder.PeekKind() != ']' {
+	for err == nil && len(elements) < limit && s.decoder.PeekKind() != ']' {
 		var element Value
 		element, err = s.value(1)
 		elements = append(elements, element)

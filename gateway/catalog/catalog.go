@@ -178,3 +178,23 @@ func (c *Catalog) shows(v *Viewer, item *Item) bool {
 	contested := v.Scope.Merged() && item.Kind != policy.Resource && c.owners[item.list][item.Public] == nil
 	return !contested && v.Decide(item.Item).Allowed
 }
+
+// Offered yields every tool that a backend offers, withheld or not.
+func (c *Catalog) Offered() iter.Seq[policy.Item] {
+	return func(yield func(policy.Item) bool) {
+		for item := range c.All(Tools) {
+			if !yield(item.Item) {
+				return
+			}
+		}
+		for _, s := range c.servers {
+			for _, listing := range s.Listings {
+				for _, w := range listing.Withheld {
+					if w.Item.Kind == policy.Tool && !yield(w.Item) {
+						return
+					}
+				}
+			}
+		}
+	}
+}

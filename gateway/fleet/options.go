@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/url"
@@ -165,3 +166,6 @@ func (o ServerOptions) validateSource(p *problems) {
 		p.when(slices.Index(o.URLs, raw) < i, path, "is listed twice")
 	}
 }
+
+// ResultLimit returns MaxResult, or its default.
+func (o Options) ResultLimit() int64 { return cmp.Or(o.MaxResult, 64<<20) }

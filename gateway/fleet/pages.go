@@ -38,7 +38,7 @@ func (i *instance) drain(ctx context.Context, session upstream.Session, list cat
 		if seen[""] && len(entries) > 0 && startsWith(array, entries[0]) {
 			return entries, nil
 		}
-		for _, definition := range array.Elements() {
+		for _, definition := range array.FirstElements(maxEntries + 1) {
 			entries = append(entries, catalog.Entry{Name: definition.Get(catalog.Lists[list].Name).Text(), Definition: rawjson.Raw(definition.Bytes())})
 		}
 		size += page.Size()
@@ -56,7 +56,7 @@ func (i *instance) drain(ctx context.Context, session upstream.Session, list cat
 }
 
 func startsWith(array rawjson.Value, first catalog.Entry) bool {
-	elements := array.Elements()
+	elements := array.FirstElements(1)
 	return len(elements) > 0 && string(elements[0].Bytes()) == string(first.Definition.Bytes())
 }
 

@@ -71,7 +71,7 @@ func (o Options) settle(name string, options ServerOptions, before *serverSettin
 	}
 	options.MaxSessions, options.IdleTimeout = cmp.Or(options.MaxSessions, 1000), cmp.Or(options.IdleTimeout, 30*time.Minute)
 
-	c := &connection{Connection: options.Connection, maxResult: int(cmp.Or(o.MaxResult, 64<<20)), tlsFiles: digestFiles(options.Credential.TLS)}
+	c := &connection{Connection: options.Connection, maxResult: int(o.ResultLimit()), tlsFiles: digestFiles(options.Credential.TLS)}
 	s := &serverSettings{ServerOptions: options, nameLimit: cmp.Or(o.MaxToolName, 48), plainSchemas: o.PlainSchemas, connection: c, entry: options.entry(name)}
 	if before == nil || !c.sameAs(before.connection) {
 		c.credentials, err = credential.New(options.Credential)

@@ -4,6 +4,7 @@ package wire
 import (
 	"errors"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -123,4 +124,14 @@ func SameID(a, b rawjson.Value) bool {
 		return a.Text() == b.Text()
 	}
 	return string(a.Bytes()) == string(b.Bytes())
+}
+
+// Salvage returns the id and method of a body that [ScanClient] refused, if it is JSON at all, so that the refusal can name them.
+func Salvage(text []byte) Message {
+	v, _ := rawjson.Scan(text, rawjson.Options{Index: 1})
+	m := Message{ID: v.Get("id"), Method: v.Get("method").Text()}
+	if !validID(m.ID) || !utf8.Valid(m.ID.Bytes()) {
+		m.ID = rawjson.Value{}
+	}
+	return m
 }

@@ -1,0 +1,233 @@
+// Package gateway is the MCP endpoint: an [http.Handler] that shows each caller the tools
+// that its policy allows, and checks, forwards and records each call.
+//
+// To follow a call, read http.go, then post.go, then pipeline.go.
+// What differs between protocol eras is in legacy.go and modern.go, and nowhere else.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/gateway/approval"
+	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/gateway/limit"
+	"github.com/mcpgateway/mcp-gateway/gateway/pin"
+	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+// Wiring is what a gateway keeps for its whole life. Audit and StateDir are required.
+type Wiring struct {
+	Audit *audit.Log
+	// StateDir keeps tool lists, pins, quotas and approvals.
+	StateDir  string
+	Approvals approval.Options
+	// Registry finds servers beside those in the options, and Guard judges their addresses.
+	Registry registry.Source
+	Guard    func(netip.AddrPort) error
+	Logger   *slog.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Config is what a reload replaces. All but Trial are required.
+type Config struct {
+	Options Options
+	Auth    *auth.Authenticator
+	Policy  *policy.Policy
+	// Trial is judged beside Policy, and never enforced.
+	Trial *policy.Policy
+}
+
+// A Gateway serves MCP clients. It is safe for concurrent use.
+type Gateway struct {
+	log       *slog.Logger
+	audit     *audit.Log
+	limiter   *limit.Limiter
+	approvals *approval.Store
+	pins      *pin.Store
+	fleet     *fleet.Fleet
+	sessions  *sessionTable
+	tickets   *ticketOffice
+	metrics   *metrics
+
+	swapping sync.Mutex
+	state    atomic.Pointer[state]
+	warned   map[policy.Warning]bool // under swapping
+
+	calls    atomic.Int64 // in flight
+	draining chan struct{}
+	drain    func()
+	life     context.Context // of calls that outlive their connection
+	end      context.CancelCauseFunc
+	work     sync.WaitGroup
+}
+
+// state is all that a request is judged by. A request reads it once; a change swaps in another.
+type state struct {
+	*settings
+	auth          *auth.Authenticator
+	policy, trial *policy.Policy
+	backends      *fleet.Settings
+	fleet         *fleet.Snapshot
+	// replaced is closed when the next state is in place.
+	replaced chan struct{}
+}
+
+// New starts a gateway, which must be closed. It does not wait for any backend.
+func New(w Wiring, c Config) (*Gateway, error) {
+	if w.Audit == nil || w.StateDir == "" {
+		return nil, errors.New("a gateway needs an audit log and a state directory")
+	}
+	first, err := c.prepare(&state{fleet: fleet.Empty()})
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{log: cmp.Or(w.Logger, slog.Default()), audit: w.Audit, tickets: newTicketOffice(), draining: make(chan struct{})}
+	if err := g.openStores(w); err != nil {
+		return nil, err
+	}
+	g.state.Store(first)
+	g.drain = sync.OnceFunc(func() { close(g.draining) })
+	g.life, g.end = context.WithCancelCause(context.Background())
+	g.fleet = fleet.New(fleet.Wiring{
+		Registry: w.Registry, Guard: w.Guard, StateDir: w.StateDir, Pins: g.pins,
+		Log: g.log, Mask: w.Audit.Masker().Text, Publish: g.publish, Changed: g.recordChange,
+	}, first.backends)
+	g.sessions = newSessionTable(g.fleet.Leave)
+	g.metrics = newMetrics(g, w.Metrics)
+	g.work.Go(func() { g.fleet.Run(g.life) })
+	g.work.Go(g.expireSessions)
+	return g, nil
+}
+
+func (g *Gateway) openStores(w Wiring) (err error) {
+	if g.pins, err = pin.Open(w.StateDir); err != nil {
+		return err
+	}
+	w.Approvals.StateDir, w.Approvals.Logger, w.Approvals.Mask = w.StateDir, g.log, g.audit.Masker().AppendArgs
+	if g.approvals, err = approval.Open(w.Approvals); err != nil {
+		return err
+	}
+	if g.limiter, err = limit.New(limit.Options{StateDir: w.StateDir, Logger: g.log}); err != nil {
+		g.approvals.Close()
+	}
+	return err
+}
+
+func (c Config) prepare(before *state) (*state, error) {
+	if c.Auth == nil || c.Policy == nil {
+		return nil, errors.New("a gateway needs a way to authenticate and a policy")
+	}
+	settings, err := c.Options.compile()
+	if err != nil {
+		return nil, err
+	}
+	backends, err := fleet.Prepare(c.Options.Backends, c.Policy.TenantsThatReach, before.backends)
+	if err != nil {
+		return nil, err
+	}
+	return &state{settings, c.Auth, c.Policy, c.Trial, backends, before.fleet, make(chan struct{})}, nil
+}
+
+// Reload puts a new configuration in force, whole or not at all. Sessions, health and counts live on.
+func (g *Gateway) Reload(c Config) error {
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	next, err := c.prepare(g.state.Load())
+	if err != nil {
+		return err
+	}
+	g.swapLocked(next)
+	g.fleet.Apply(next.backends)
+	return nil
+}
+
+func (g *Gateway) publish(snapshot *fleet.Snapshot) {
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	next := *g.state.Load()
+	next.fleet, next.replaced = snapshot, make(chan struct{})
+	g.swapLocked(&next)
+}
+
+func (g *Gateway) swapLocked(next *state) {
+	before := g.state.Swap(next)
+	close(before.replaced)
+	if next.fleet.Ready && (!before.fleet.Ready || next.policy != before.policy || next.fleet.Catalog != before.fleet.Catalog) {
+		g.warnOfUnmatchedLocked(next)
+	}
+}
+
+func (g *Gateway) warnOfUnmatchedLocked(s *state) {
+	warned := make(map[policy.Warning]bool)
+	for _, warning := range s.policy.Unmatched(s.fleet.Catalog.Offered()) {
+		if warned[warning] = true; !g.warned[warning] {
+			g.log.Warn(warning.String())
+		}
+	}
+	g.warned = warned
+}
+
+func (g *Gateway) expireSessions() {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			g.sessions.expire(now.Add(-g.state.Load().SessionTimeout))
+		case <-g.life.Done():
+			return
+		}
+	}
+}
+
+// Ready returns why the gateway should get no traffic, or nil.
+func (g *Gateway) Ready() error {
+	if g.isDraining() {
+		return errStopping
+	}
+	if !g.state.Load().fleet.Ready {
+		return errors.New("not every server has been tried yet")
+	}
+	return nil
+}
+
+func (g *Gateway) isDraining() bool {
+	select {
+	case <-g.draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// Drain ends the standing streams, so that their clients connect elsewhere, and waits until no call is in flight or ctx ends.
+// Requests are still served. Call it beside [http.Server.Shutdown], which would wait for the streams.
+func (g *Gateway) Drain(ctx context.Context) {
+	g.drain()
+	for g.calls.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// Close cuts off the calls that remain, records them, and closes every backend session. The audit log stays open.
+func (g *Gateway) Close() error {
+	g.end(errStopping)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	g.Drain(ctx)
+	g.tickets.close()
+	g.work.Wait()
+	return errors.Join(g.limiter.Close(), g.approvals.Close())
+}

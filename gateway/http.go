@@ -1,0 +1,152 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+// An endpoint is what a path serves.
+type endpoint struct {
+	scope  catalog.Scope
+	search bool // only the two tools that find and call the others
+	oldSSE bool // the HTTP+SSE transport
+}
+
+func endpointAt(path string) (endpoint, bool) {
+	switch path = strings.TrimSuffix(path, "/"); path {
+	case "/mcp":
+		return endpoint{}, true
+	case "/mcp/search":
+		return endpoint{search: true}, true
+	case "/sse", messagePath:
+		return endpoint{oldSSE: true}, true
+	}
+	if name, ok := strings.CutPrefix(path, "/mcp/servers/"); ok && name != "" {
+		return endpoint{scope: catalog.Scope{Server: name}}, true
+	}
+	name, ok := strings.CutPrefix(path, "/mcp/groups/")
+	return endpoint{scope: catalog.Scope{Group: name}}, ok && name != ""
+}
+
+// A visit is one HTTP request of an authenticated caller. It may hold several messages.
+type visit struct {
+	*Gateway
+	state    *state
+	endpoint endpoint
+	http     *http.Request
+	began    time.Time
+	identity *auth.Identity
+	// viewer has no Access if the tenant is not in the policy.
+	viewer catalog.Viewer
+	out    response
+}
+
+// ServeHTTP serves the MCP endpoints, and the metadata that tells clients where to sign in.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v := &visit{Gateway: g, state: g.state.Load(), http: r, began: time.Now()}
+	v.out.init(w, r.Header["Accept"])
+	if r.ContentLength != 0 {
+		v.out.expectBody(v.began, 0)
+	}
+	if path, ok := strings.CutPrefix(r.URL.Path, auth.MetadataPath); ok {
+		v.serveMetadata(path)
+		return
+	}
+	var known bool
+	if v.endpoint, known = endpointAt(r.URL.Path); !known {
+		v.reject(http.StatusNotFound, "Nothing is served here. The MCP endpoint is /mcp.")
+		return
+	}
+	if v.checkOrigin() && v.authenticate() {
+		v.route()
+	}
+}
+
+func (v *visit) route() {
+	switch method := v.http.Method; {
+	case method == http.MethodPost:
+		v.post()
+	case v.viewer.Access == nil:
+		v.out.reply(http.StatusForbidden, errForbidden.message(noID, ""))
+	case method == http.MethodGet && !v.out.acceptsStream:
+		v.reject(http.StatusNotAcceptable, "GET opens an event stream, so Accept must allow text/event-stream.")
+	case method == http.MethodGet && v.endpoint.oldSSE:
+		v.openOldStream()
+	case method == http.MethodGet && v.sessionID() != "":
+		v.openStream()
+	case method == http.MethodDelete && v.sessionID() != "":
+		v.endSession()
+	default:
+		v.out.w.Header().Set("Allow", http.MethodPost)
+		v.reject(http.StatusMethodNotAllowed, "Send MCP messages with POST. GET and DELETE need an Mcp-Session-Id.")
+	}
+}
+
+// reject answers a request that is wrong as HTTP.
+func (v *visit) reject(status int, format string, args ...any) {
+	v.out.reply(status, &wire.Message{ID: noID, Error: wire.Errorf(wire.CodeInvalidRequest, format, args...).JSON()})
+}
+
+func (v *visit) header(name string) string {
+	if values := v.http.Header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func (v *visit) authenticate() bool {
+	identity, err := v.state.auth.Authenticate(v.http)
+	if err == nil {
+		v.identity = identity
+		v.viewer, err = v.state.viewerOf(identity, v.endpoint)
+	}
+	if err == nil || errors.Is(err, policy.ErrUnknownTenant) {
+		return true
+	}
+	reason, detail := string(auth.ReasonOf(err)), err.Error()
+	if reason == "" {
+		reason, detail = "blocked", "blocked: "+identity.Tenant+"/"+identity.Subject
+	}
+	v.audit.AuthFailure(v.source(), reason)
+	v.metrics.authFailure(reason)
+	v.log.Debug("authentication failed", "source", v.source(), "reason", detail)
+	v.out.w.Header().Set("WWW-Authenticate", v.state.auth.Challenge(v.publicURL(v.http.URL.EscapedPath()), err))
+	v.out.reply(http.StatusUnauthorized, unauthenticated(auth.ReasonOf(err)).message(noID, ""))
+	return false
+}
+
+func (s *state) viewerOf(identity *auth.Identity, e endpoint) (catalog.Viewer, error) {
+	access, err := s.policy.Access(&identity.Caller)
+	if err != nil {
+		access = nil
+	}
+	return catalog.Viewer{Caller: identity.CallerID, Scope: e.scope, Policy: s.policy, Access: access}, err
+}
+
+// recheck judges the visit's credential by a later state, for what outlasts the request that began it.
+func (v *visit) recheck(s *state) (catalog.Viewer, error) {
+	identity, err := s.auth.Authenticate(v.http.WithContext(context.WithoutCancel(v.http.Context())))
+	if err != nil {
+		return catalog.Viewer{}, err
+	}
+	return s.viewerOf(identity, v.endpoint)
+}
+
+// exists reports whether the endpoint names something that this caller can see. A hidden server looks like none.
+func (v *visit) exists() bool {
+	switch scope := v.endpoint.scope; {
+	case scope.Group != "":
+		return v.state.policy.HasGroup(scope.Group)
+	case scope.Server != "":
+		return v.viewer.Access.Reaches(scope.Server) && v.state.fleet.Catalog.Server(scope.Server) != nil
+	}
+	return true
+}

@@ -1,0 +1,69 @@
+package gateway
+
+import (
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// The HTTP+SSE transport of 2024-11-05: a GET opens the session, and every reply is an event on its stream.
+const (
+	messagePath      = "/sse/message"
+	sessionParameter = "sessionId"
+)
+
+func (v *visit) openOldStream() {
+	m := v.sessions.open(v.identity.CallerID, &terms{version: wire.Oldest}, &v.out)
+	defer v.sessions.leave(m)
+	defer v.sessions.end(m)
+	defer v.out.reply(http.StatusOK, nil)
+	v.standFor(m, "event: endpoint\ndata: "+v.state.prefix+messagePath+"?"+sessionParameter+"="+m.session.id+"\n\n")
+	// The replies to calls in flight have no other way out.
+	for v.isDraining() && v.sessions.isBusy(m.session) && v.http.Context().Err() == nil {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// postToOldStream accepts a message at once, and serves it afterwards: the client may need the connection for its next.
+func (v *visit) postToOldStream(value rawjson.Value) {
+	if v.sessionID() == "" {
+		v.reject(http.StatusMethodNotAllowed, "This is the old HTTP+SSE transport, which begins with a GET. Streamable HTTP is at /mcp.")
+		return
+	}
+	m := v.sessions.join(v.sessionID(), v.identity.CallerID)
+	if m == nil {
+		v.reject(http.StatusNotFound, "%s", errNoSession.sentence)
+		return
+	}
+	serve := func(out outlet) {
+		defer v.sessions.leave(m)
+		v.serveMessage(value, out)
+	}
+	message, malformed := wire.FromClient(value)
+	if malformed != nil || !message.IsRequest() || m.session.stream == nil {
+		serve(&v.out)
+		return
+	}
+	select {
+	case m.session.pending <- struct{}{}:
+	case <-v.http.Context().Done():
+		v.sessions.leave(m)
+		return
+	}
+	v.out.reply(http.StatusAccepted, nil)
+	go func() {
+		defer func() { <-m.session.pending }()
+		defer v.contain()
+		serve(relay{m.session.stream})
+	}()
+}
+
+// contain keeps a panic in a goroutine of one request from ending the process, as net/http does for its own.
+func (g *Gateway) contain() {
+	if cause := recover(); cause != nil {
+		g.log.Error("panic while serving a request", "cause", cause, "stack", string(debug.Stack()))
+	}
+}

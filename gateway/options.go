@@ -1,0 +1,100 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+)
+
+// Options are the endpoint's settings. A zero field takes its default.
+type Options struct {
+	// PublicURL is how clients reach the gateway, if that is through a proxy.
+	PublicURL string `yaml:"public_url"`
+	// AllowedOrigins are the web pages that may call the gateway.
+	AllowedOrigins []string `yaml:"allowed_origins"`
+	// TrustedProxies are the addresses or ranges whose X-Forwarded-For is believed.
+	TrustedProxies []string `yaml:"trusted_proxies"`
+	// MaxRequest and MaxDepth bound a request's body. The defaults are 16 MiB and 256 levels.
+	MaxRequest int64 `yaml:"max_request" unit:"bytes"`
+	MaxDepth   int   `yaml:"max_depth"`
+	// MaxCalls bounds the calls in flight. The default is 10,000.
+	MaxCalls int `yaml:"max_calls"`
+	// RateLimitStatus is 200, the default, or 429.
+	RateLimitStatus int `yaml:"rate_limit_status"`
+	// SessionTimeout is how long an unused client session lasts. The default is 24 hours.
+	SessionTimeout time.Duration `yaml:"session_timeout"`
+
+	Backends fleet.Options `yaml:",inline"`
+}
+
+// Validate reports every setting that is wrong.
+func (o Options) Validate() error {
+	_, err := o.compile()
+	return err
+}
+
+// settings are options in the form in which requests use them.
+type settings struct {
+	Options
+	origins map[string]bool
+	proxies []netip.Prefix
+	// prefix is the path of PublicURL.
+	prefix string
+}
+
+func (o Options) compile() (*settings, error) {
+	o.MaxRequest, o.MaxDepth, o.MaxCalls = cmp.Or(o.MaxRequest, 16<<20), cmp.Or(o.MaxDepth, 256), cmp.Or(o.MaxCalls, 10_000)
+	o.RateLimitStatus, o.SessionTimeout = cmp.Or(o.RateLimitStatus, http.StatusOK), cmp.Or(o.SessionTimeout, 24*time.Hour)
+	// People give the endpoint's URL as often as the gateway's.
+	o.PublicURL = strings.TrimSuffix(strings.TrimSuffix(o.PublicURL, "/"), "/mcp")
+	s := &settings{Options: o, origins: make(map[string]bool)}
+
+	errs := []error{o.Backends.Validate()}
+	check := func(ok bool, path, format string, args ...any) {
+		if !ok {
+			errs = append(errs, yamlfile.Errorf(path, format, args...))
+		}
+	}
+	check(o.MaxRequest >= 1<<10 && o.MaxRequest <= 1<<30, "max_request", "must be from 1KiB to 1GiB")
+	check(o.MaxDepth >= 8 && o.MaxDepth <= 5000, "max_depth", "must be from 8 to 5000")
+	check(o.MaxCalls > 0, "max_calls", "must be above zero")
+	check(o.SessionTimeout > 0, "session_timeout", "must be above zero")
+	check(o.RateLimitStatus == http.StatusOK || o.RateLimitStatus == http.StatusTooManyRequests, "rate_limit_status", "must be 200 or 429")
+	if o.PublicURL != "" {
+		origin, path, ok := splitOrigin(o.PublicURL)
+		check(ok && strings.HasPrefix(origin, "http"), "public_url", "is not a URL such as https://mcp.example.com")
+		s.origins[origin], s.prefix = true, path
+	}
+	for i, text := range o.AllowedOrigins {
+		origin, path, ok := splitOrigin(text)
+		check(ok && path == "", fmt.Sprintf("allowed_origins[%d]", i), "is not an origin such as https://app.example.com; it has no path and no wildcard")
+		s.origins[origin] = true
+	}
+	for i, text := range o.TrustedProxies {
+		prefix, err := netip.ParsePrefix(text)
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil {
+			prefix, err = address.Prefix(address.BitLen())
+		}
+		check(err == nil, fmt.Sprintf("trusted_proxies[%d]", i), "is not an address or a range such as 10.0.0.0/8")
+		s.proxies = append(s.proxies, prefix)
+	}
+	return s, errors.Join(errs...)
+}
+
+// splitOrigin returns a URL's origin as a browser would write it, and its path.
+func splitOrigin(text string) (origin, path string, ok bool) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme == "" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.Host, "*") {
+		return "", "", false
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+	return u.Scheme + "://" + host, strings.TrimSuffix(u.EscapedPath(), "/"), true
+}

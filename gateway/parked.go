@@ -1,0 +1,122 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// A parked call waits at its backend for answers that will come with a later request.
+// Sending it again instead would repeat whatever the tool did before it asked.
+type parked struct {
+	trip  *trip
+	asked chan struct{} // has a signal when there is a new question
+	done  chan struct{} // closed once reply or err is set
+	reply *upstream.Reply
+	err   error
+
+	mu    sync.Mutex
+	open  []*openQuestion
+	count int
+}
+
+type openQuestion struct {
+	key      string
+	question rawjson.Value
+	answered chan rawjson.Value
+}
+
+func park(g *Gateway, t *trip) *parked {
+	p := &parked{trip: t, asked: make(chan struct{}, 1), done: make(chan struct{}), err: upstream.ErrInterrupted}
+	t.ask = p.ask
+	go func() {
+		defer close(p.done)
+		defer t.end()
+		defer g.contain()
+		p.reply, p.err = t.send()
+	}()
+	return p
+}
+
+func (p *parked) ask(ctx context.Context, method string, params rawjson.Value) (rawjson.Value, error) {
+	q := &openQuestion{question: questionOf(method, params), answered: make(chan rawjson.Value, 1)}
+	p.mu.Lock()
+	p.count++
+	q.key, p.open = "q"+strconv.Itoa(p.count), append(p.open, q)
+	p.mu.Unlock()
+	defer p.take(func(other *openQuestion) bool { return other == q })
+	select {
+	case p.asked <- struct{}{}:
+	default:
+	}
+	select {
+	case answer := <-q.answered:
+		return answer, nil
+	case <-p.done:
+		return rawjson.Value{}, wire.Errorf(wire.CodeInternal, "The call ended before the client answered.")
+	case <-ctx.Done():
+		return rawjson.Value{}, context.Cause(ctx)
+	}
+}
+
+func (p *parked) take(settled func(*openQuestion) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open = slices.DeleteFunc(p.open, settled)
+}
+
+// answer hands over what the client has answered. What it has not is asked again, and what was never asked is ignored.
+func (p *parked) answer(answers rawjson.Value) {
+	answers = answers.Indexed()
+	p.take(func(q *openQuestion) bool {
+		answer := answers.Get(q.key)
+		if answer.Kind() == '{' {
+			q.answered <- answer.Clone()
+		}
+		return answer.Kind() == '{'
+	})
+}
+
+func (p *parked) questions() (questions rawjson.Value) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, q := range p.open {
+		questions = questions.Set(q.key, q.question)
+	}
+	return questions
+}
+
+// await waits, for one round, until the call ends or has a question.
+func (p *parked) await(c *call) (*upstream.Reply, error) {
+	c.earlier.parked = nil
+	p.trip.attend(c.request)
+	defer p.trip.attend(nil)
+	for {
+		if questions := p.questions(); questions.Exists() {
+			c.earlier.parked, c.outlived = p, true
+			return &upstream.Reply{Unfinished: true, Questions: questions}, nil
+		}
+		select {
+		case <-p.asked:
+		case <-c.ctx.Done():
+			p.trip.cancel(errCancelled)
+			<-p.done
+			return p.reply, p.err
+		case <-p.done:
+			return p.reply, p.err
+		}
+	}
+}
+
+// abandonUnless cancels the call at its backend, unless it is still expected back. p may be nil.
+func (p *parked) abandonUnless(expected bool) {
+	if p != nil && !expected {
+		p.trip.cancel(errNoAnswer)
+		<-p.done
+	}
+}

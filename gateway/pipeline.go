@@ -1,0 +1,226 @@
+package gateway
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/limit"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// A step does one thing for a call. The first that refuses, or gives the reply, ends it.
+type step func(*call) *refusal
+
+// pipeline is the only way to a backend: every endpoint, era and kind of item takes it.
+var pipeline = []step{
+	(*call).resolve,
+	(*call).authorize,
+	(*call).admit,
+	(*call).limit,
+	(*call).validate,
+	(*call).applyRules,
+	(*call).recordStart,
+	(*call).forward,
+}
+
+// A call is a request for something that a backend has.
+type call struct {
+	*request
+	op        *operation
+	requestID string
+	target    target
+	args      rawjson.Value
+
+	item     *catalog.Item
+	decision *policy.Decision
+	permit   limit.Permit
+	counted  bool // among the calls in flight
+	// earlier is what a call that goes on from an earlier round brings along.
+	earlier      progress
+	subscription *subscription // if the call is to begin one
+
+	record  audit.Record
+	scratch *wire.Buffer // for the record's masked fields
+	trip    *trip        // nil until it is forwarded
+	waited  time.Duration
+
+	reply   *upstream.Reply
+	refused *refusal
+}
+
+// call takes the request through the pipeline, records it, and answers it, in that order.
+func (r *request) call(op *operation) {
+	c := r.newCall(op)
+	c.run(pipeline)
+	c.respond()
+}
+
+func (r *request) newCall(op *operation) *call {
+	c := &call{request: r, op: op, requestID: newID(), target: op.target(r.Params)}
+	if c.args = r.Params.Get(op.argsKey); !c.args.IsSet() {
+		c.args = rawjson.Value{}
+	}
+	return c
+}
+
+func (c *call) run(steps []step) {
+	c.refused = errPanicked
+	defer c.finish() // deferred, so that not even a panic loses the record
+	var refused *refusal
+	for _, step := range steps {
+		if refused = step(c); refused != nil || c.reply != nil {
+			break
+		}
+	}
+	c.refused = refused
+}
+
+// resolve finds what the caller's name for the item stands for.
+func (c *call) resolve() *refusal {
+	if c.target.name == "" {
+		return malformed("The request must name what it is for, with a string in params.%s.", c.target.key)
+	}
+	if c.item = c.state.fleet.Catalog.Find(&c.viewer, c.target.list, c.target.name); c.item == nil || c.endpoint.search && c.item.Kind != policy.Tool {
+		c.item = nil
+		return c.target.unknown()
+	}
+	return nil
+}
+
+// authorize makes a hidden item look like one that does not exist.
+func (c *call) authorize() *refusal {
+	c.decision = c.viewer.Decide(c.item.Item)
+	if c.record.Rule = c.decision.Rule; !c.decision.Allowed {
+		hidden := c.target.unknown()
+		hidden.recordAs = denied
+		return hidden
+	}
+	return nil
+}
+
+func (c *call) admit() *refusal {
+	if refused := c.era.admit(c); refused != nil {
+		return refused
+	}
+	if c.counted = true; c.calls.Add(1) > int64(c.state.MaxCalls) {
+		return refuse(overloaded, "The gateway has too many calls in flight. Try again shortly.")
+	}
+	return nil
+}
+
+// limit counts a call once, however many rounds of questions it takes.
+func (c *call) limit() *refusal {
+	if len(c.decision.Limits) == 0 || c.earlier.Rounds > 0 {
+		return nil
+	}
+	permit, over := c.limiter.Admit(&c.identity.Caller, c.item.Item, c.args, c.decision.Limits, c.began)
+	if c.permit = permit; over == nil {
+		return nil
+	}
+	if over.Full {
+		return refuse(overloaded, "%s", over.Message())
+	}
+	refused := refuse(rateLimited, "%s", over.Message())
+	refused.retryAfter, c.record.Rule = over.RetryAfter, "limit: "+over.Limit.String()
+	if c.state.RateLimitStatus != http.StatusOK {
+		refused.status = c.state.RateLimitStatus
+	}
+	return refused
+}
+
+func (c *call) validate() *refusal {
+	if c.args.Exists() && c.args.Kind() != '{' {
+		return refuse(invalidArguments, "The %s must be an object.", c.op.argsKey)
+	}
+	if err := c.item.Validate(c.args); err != nil {
+		return refuse(invalidArguments, "%s", asSentence(err))
+	}
+	return nil
+}
+
+// applyRules refuses the call, or has a person decide, if a rule says so.
+func (c *call) applyRules() *refusal {
+	if len(c.decision.Rules) == 0 {
+		return nil
+	}
+	verdict := c.decision.Judge(&c.identity.Caller, c.item.Item, c.args, c.began)
+	if verdict.Effect != policy.None {
+		c.record.Rule = verdict.Rule
+	}
+	switch {
+	case verdict.Effect == policy.Deny:
+		return deniedBy(verdict)
+	case verdict.Effect <= c.earlier.Cleared:
+		c.record.Approval, c.record.Approver = c.earlier.Approval, c.earlier.Approver
+		return nil
+	case verdict.Effect == policy.Confirm:
+		return c.seekConfirmation(verdict)
+	}
+	return c.seekApproval(verdict)
+}
+
+// recordStart is what makes the log fail closed: a call that is not on record does not run.
+func (c *call) recordStart() *refusal {
+	c.describe()
+	c.record.Event = c.op.startEvent
+	if err := c.audit.Write(&c.record); err != nil {
+		return errAuditUnavailable
+	}
+	return nil
+}
+
+func (c *call) forward() *refusal {
+	sent := time.Now()
+	reply, err := c.op.forward(c)
+	if c.waited = time.Since(sent); err != nil {
+		return c.explain(err)
+	}
+	c.reply = reply
+	switch listing := c.item.Listing; {
+	case reply.Unfinished:
+	case reply.Error.Exists() && c.viewer.Scope.Merged() && c.item.Kind == policy.Resource:
+		reply.Error = reply.Error.Set("data", listing.WithPublicURI(reply.Error.Get("data"), "uri"))
+	case reply.Error.Exists():
+	case c.viewer.Scope.Merged():
+		reply.Result = c.item.Cut(listing.WithPublicURIs(reply.Result))
+	default:
+		reply.Result = c.item.Cut(reply.Result)
+	}
+	return nil
+}
+
+// finish gives back what the call holds, and writes its closing record.
+func (c *call) finish() {
+	c.permit.Release()
+	c.earlier.parked.abandonUnless(c.reply != nil && c.reply.Unfinished)
+	c.recordEnd()
+	if c.counted {
+		c.calls.Add(-1)
+	}
+}
+
+func (c *call) respond() {
+	defer c.reply.Release()
+	if c.refused != nil {
+		c.decline(c.refused, c.requestID, c.op.isTool())
+		return
+	}
+	c.answer(c.reply)
+}
+
+// turnAway refuses a message before the pipeline. One that was meant as a call is recorded all the same.
+func (r *request) turnAway(refused *refusal) {
+	op := operations[r.Method]
+	if op == nil || refused.outcome == nil {
+		r.decline(refused, "", false)
+		return
+	}
+	c := r.newCall(op)
+	c.run([]step{func(*call) *refusal { return refused }})
+	c.respond()
+}

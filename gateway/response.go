@@ -1,0 +1,167 @@
+package gateway
+
+import (
+	"bufio"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+const (
+	// A client gets slack, and then must keep up slowestRate, to send a body or take a message.
+	slack       = 10 * time.Second
+	slowestRate = 32 << 10 // bytes a second
+	// keepAliveEvery is well within the minute after which proxies close a silent response.
+	keepAliveEvery = 15 * time.Second
+	keepAliveText  = ": keep-alive\n\n"
+)
+
+func allowance(bytes int) time.Duration { return slack + time.Duration(bytes)*time.Second/slowestRate }
+
+// An outlet carries the messages that one request gives rise to. It is safe for concurrent use.
+type outlet interface {
+	// send passes on a message ahead of the reply, and reports whether it could.
+	send(m *wire.Message) bool
+	// reply ends the request, with no message if m is nil. status counts only where the transport can still carry one.
+	reply(status int, m *wire.Message)
+	// setHeader adds to the reply's headers, where it has its own.
+	setHeader(name, value string)
+	// keepAlive shows whatever lies between us and the client that the reply is still to come.
+	keepAlive()
+}
+
+// A response is the outlet of an HTTP request: one JSON body, or an event stream once anything must go ahead of that.
+type response struct {
+	w                          http.ResponseWriter
+	acceptsJSON, acceptsStream bool
+
+	mu        sync.Mutex
+	streaming bool
+	closed    bool // nothing may be written any more
+}
+
+func (r *response) init(w http.ResponseWriter, accept []string) {
+	r.w = w
+	unstated := true
+	for _, line := range accept {
+		for part := range strings.SplitSeq(line, ",") {
+			kind, parameters, _ := strings.Cut(strings.ToLower(part), ";")
+			if kind = strings.TrimSpace(kind); kind != "" {
+				unstated = false
+			}
+			if _, q, ok := strings.Cut(parameters, "q="); ok && strings.Trim(q, "0. ") == "" {
+				continue
+			}
+			r.acceptsJSON = r.acceptsJSON || kind == "application/json" || kind == "application/*" || kind == "*/*"
+			r.acceptsStream = r.acceptsStream || kind == "text/event-stream" || kind == "text/*" || kind == "*/*"
+		}
+	}
+	if unstated {
+		r.acceptsJSON, r.acceptsStream = true, true
+	}
+}
+
+// expectBody bounds how long the client may take over a body of which it has sent so many bytes.
+func (r *response) expectBody(began time.Time, sent int) {
+	_ = http.NewResponseController(r.w).SetReadDeadline(began.Add(allowance(sent)))
+}
+
+func (r *response) setHeader(name, value string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.streaming && !r.closed {
+		r.w.Header().Set(name, value)
+	}
+}
+
+var contentTypeJSON = []string{"application/json"}
+
+func (r *response) reply(status int, m *wire.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.closed:
+	case m == nil && status == http.StatusOK && r.acceptsStream:
+		r.streamLocked(0, func(*bufio.Writer) {})
+	case m == nil && !r.streaming:
+		r.w.WriteHeader(http.StatusAccepted)
+	case m == nil:
+	case r.streaming, status == http.StatusOK && !r.acceptsJSON:
+		r.eventLocked(m.JSON())
+	default:
+		body := m.JSON()
+		size, h := body.Size(), r.w.Header()
+		h["Content-Type"], h["Content-Length"] = contentTypeJSON, []string{strconv.Itoa(size)}
+		r.w.WriteHeader(status)
+		r.writeLocked(size, func(w *bufio.Writer) { wire.WriteJSON(w, body) })
+	}
+	r.closed = true
+}
+
+// writeLocked gives up on a client that does not read, so that it holds nothing for long.
+func (r *response) writeLocked(size int, fill func(*bufio.Writer)) {
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(allowance(size)))
+	r.closed = wire.Gather(r.w, fill) != nil
+}
+
+func (r *response) send(m *wire.Message) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.acceptsStream && r.eventLocked(m.JSON())
+}
+
+func (r *response) keepAlive() { r.sendText(keepAliveText) }
+
+// sendText writes what is already in the form of an event stream.
+func (r *response) sendText(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.acceptsStream && r.streamLocked(len(text), func(w *bufio.Writer) { _, _ = w.WriteString(text) })
+}
+
+func (r *response) eventLocked(v rawjson.Value) bool {
+	return r.streamLocked(v.Size(), func(w *bufio.Writer) { wire.WriteEvent(w, v) })
+}
+
+func (r *response) streamLocked(size int, fill func(*bufio.Writer)) bool {
+	if !r.streaming && !r.closed {
+		r.streaming = true
+		h := r.w.Header()
+		h.Set("Content-Type", "text/event-stream")
+		h.Set("Cache-Control", "no-cache, no-transform")
+		h.Set("X-Accel-Buffering", "no")
+	}
+	return r.flushLocked(size, fill)
+}
+
+// flushLocked sends a part of the body at once, and reports whether the client is still there.
+func (r *response) flushLocked(size int, fill func(*bufio.Writer)) bool {
+	if r.closed {
+		return false
+	}
+	r.writeLocked(size, fill)
+	control := http.NewResponseController(r.w)
+	r.closed = r.closed || control.Flush() != nil
+	if !r.closed {
+		_ = control.SetWriteDeadline(time.Time{}) // on HTTP/2 it would end the stream even while that is idle
+	}
+	return !r.closed
+}
+
+// A relay is the outlet of a request whose reply is one event among others on a stream.
+type relay struct{ stream *response }
+
+func (r relay) send(m *wire.Message) bool { return r.stream.send(m) }
+func (r relay) setHeader(_, _ string)     {}
+func (r relay) keepAlive()                { r.stream.keepAlive() }
+
+func (r relay) reply(_ int, m *wire.Message) {
+	if m != nil {
+		r.stream.send(m)
+	}
+}

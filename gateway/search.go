@@ -1,0 +1,66 @@
+package gateway
+
+import (
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// /mcp/search keeps a thousand tools out of a model's context: it lists one tool to find them, and one to call them.
+const (
+	searchInstructions = "Find a tool with search_tools, then run it with call_tool."
+	searchTools        = `[{"name":"search_tools",` +
+		`"description":"Find the tools that can do a task. Returns their names, descriptions and input schemas, best first. Run one with call_tool.",` +
+		`"inputSchema":{"type":"object","properties":{"query":{"type":"string","description":"What the tool should do, in a few words"},` +
+		`"limit":{"type":"integer","minimum":1,"maximum":50,"default":5}},"required":["query"]},"annotations":{"readOnlyHint":true,"openWorldHint":false}},` +
+		`{"name":"call_tool","description":"Run a tool that search_tools has found.",` +
+		`"inputSchema":{"type":"object","properties":{"name":{"type":"string","description":"The tool's name, exactly as it was found"},` +
+		`"arguments":{"type":"object","description":"Its arguments, as its input schema describes them"}},"required":["name"]}}]`
+
+	defaultFound, maxFound = 5, 50
+	maxQueryBytes          = 4096
+)
+
+func searchPage(list catalog.List) rawjson.Value {
+	if list != catalog.Tools {
+		return rawjson.Array()
+	}
+	return rawjson.Literal(searchTools)
+}
+
+func (r *request) callSearch() {
+	steps := pipeline
+	switch name, wrapped := r.Params.Get("name"), r.Params.Get("arguments").Indexed(); {
+	case name.Is("search_tools"):
+		steps = []step{(*call).search}
+	case !name.Is("call_tool"):
+		steps = []step{func(c *call) *refusal { return c.target.unknown() }}
+	case wrapped.Get("name").Text() == "":
+		steps = []step{func(*call) *refusal {
+			return refuse(invalidArguments, "name must be the name of a tool that search_tools has found.")
+		}}
+	default:
+		r.Params = r.Params.Set("name", wrapped.Get("name")).Set("arguments", wrapped.Get("arguments").Indexed())
+	}
+	c := r.newCall(callTool)
+	c.run(steps)
+	c.respond()
+}
+
+func (c *call) search() *refusal {
+	query, limit := c.args.Get("query").Text(), int64(defaultFound)
+	if given := c.args.Get("limit"); given.IsSet() {
+		limit, _ = given.Int()
+	}
+	if query == "" || len(query) > maxQueryBytes || limit < 1 || limit > maxFound {
+		return refuse(invalidArguments, "query must be a few words, of at most %d bytes, and limit a whole number from 1 to %d.", maxQueryBytes, maxFound)
+	}
+	var definitions []rawjson.Value
+	for _, item := range c.state.fleet.Catalog.Search(&c.viewer, query, int(limit)) {
+		definitions = append(definitions, item.Definition(catalog.Form{Merged: true}))
+	}
+	found := rawjson.Object().Set("tools", rawjson.Array(definitions...)).Clone()
+	c.reply = &upstream.Reply{Result: rawjson.Object().Set("content", rawjson.Array(wire.TextContent(string(found.Bytes())))).Set("structuredContent", found)}
+	return nil
+}

@@ -1,0 +1,185 @@
+package gateway
+
+import (
+	"container/list"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+// Few clients end their sessions. Past these counts the longest idle goes first, and a caller's own before anyone else's.
+const maxMembers, maxMembersPerCaller = 200_000, 20_000
+
+// A session is what a legacy client's handshake settled. Its id grants nothing: all else is kept per [member].
+type session struct {
+	id     string
+	label  string // stands for the id in the audit log
+	opener policy.CallerID
+	agreed atomic.Pointer[terms]
+	// stream carries every reply, if the session is on the old transport.
+	stream *response
+	// pending bounds the requests there that have been accepted and not yet answered.
+	pending chan struct{}
+
+	members map[policy.CallerID]*member // under the table's lock
+}
+
+// terms are what a handshake settles.
+type terms struct {
+	version    string
+	abilities  wire.Abilities
+	clientName string
+}
+
+// A sessionTable holds the legacy clients' sessions. It is safe for concurrent use.
+type sessionTable struct {
+	gone func(fleet.Party) // told of each member that ends
+
+	mu       sync.Mutex
+	byID     map[string]*session
+	count    int
+	idle     list.List // longest idle first
+	byCaller map[policy.CallerID]*list.List
+}
+
+// A seat is a member's place in the table, under the table's lock.
+type seat struct {
+	users          int
+	idleSince      time.Time
+	inAll, inOwner *list.Element
+	removed        bool
+}
+
+func newSessionTable(gone func(fleet.Party)) *sessionTable {
+	return &sessionTable{gone: gone, byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List)}
+}
+
+// open begins a session, and returns its opener's member, who must leave.
+func (t *sessionTable) open(opener policy.CallerID, agreed *terms, stream *response) *member {
+	s := &session{id: rand.Text(), opener: opener, stream: stream, members: make(map[policy.CallerID]*member, 1)}
+	sum := sha256.Sum256([]byte(s.id))
+	s.label = hex.EncodeToString(sum[:8])
+	if s.agreed.Store(agreed); stream != nil {
+		s.pending = make(chan struct{}, 1024)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.byID[s.id] = s
+	return t.joinLocked(s, opener)
+}
+
+// join returns the caller's member of a session, who must leave, or nil if there is no such session.
+func (t *sessionTable) join(id string, caller policy.CallerID) *member {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.byID[id]; s != nil {
+		return t.joinLocked(s, caller)
+	}
+	return nil
+}
+
+func (t *sessionTable) joinLocked(s *session, caller policy.CallerID) *member {
+	m := s.members[caller]
+	if m == nil {
+		m = newMember(s, caller)
+		s.members[caller] = m
+		t.count++
+	}
+	m.seat.users++
+	t.unqueueLocked(m)
+	return m
+}
+
+func (t *sessionTable) leave(m *member) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m.seat.users--; m.seat.users > 0 {
+		return
+	}
+	if m.seat.removed {
+		t.gone(m.party) // a call that was under way may have opened a backend session since
+		return
+	}
+	own := t.byCaller[m.party.Caller]
+	if own == nil {
+		own = list.New()
+		t.byCaller[m.party.Caller] = own
+	}
+	m.seat.idleSince, m.seat.inAll, m.seat.inOwner = now, t.idle.PushBack(m), own.PushBack(m)
+	if own.Len() > maxMembersPerCaller {
+		t.removeLocked(own.Front().Value.(*member))
+	}
+	if t.count > maxMembers {
+		t.removeLocked(t.idle.Front().Value.(*member))
+	}
+}
+
+func (t *sessionTable) unqueueLocked(m *member) {
+	if m.seat.inAll == nil {
+		return
+	}
+	own := t.byCaller[m.party.Caller]
+	t.idle.Remove(m.seat.inAll)
+	if own.Remove(m.seat.inOwner); own.Len() == 0 {
+		delete(t.byCaller, m.party.Caller)
+	}
+	m.seat.inAll, m.seat.inOwner = nil, nil
+}
+
+func (t *sessionTable) removeLocked(m *member) {
+	if m.seat.removed {
+		return
+	}
+	m.seat.removed = true
+	t.count--
+	t.unqueueLocked(m)
+	if delete(m.session.members, m.party.Caller); len(m.session.members) == 0 {
+		delete(t.byID, m.session.id)
+	}
+	m.close()
+	t.gone(m.party)
+}
+
+// end ends the whole session for its opener, and for anyone else only their own part of it.
+func (t *sessionTable) end(m *member) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, other := range m.session.members {
+		if other == m || m.party.Caller == m.session.opener {
+			t.removeLocked(other)
+		}
+	}
+}
+
+func (t *sessionTable) expire(before time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for e := t.idle.Front(); e != nil && e.Value.(*member).seat.idleSince.Before(before); e = t.idle.Front() {
+		t.removeLocked(e.Value.(*member))
+	}
+}
+
+func (t *sessionTable) size() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byID)
+}
+
+// isBusy reports whether anyone has a request under way in the session, beside the one that holds its stream.
+func (t *sessionTable) isBusy(s *session) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	users := 0
+	for _, m := range s.members {
+		users += m.seat.users
+	}
+	return users > 1
+}

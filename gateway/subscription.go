@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+// maxSubscriptions bounds those of one session, or of one listening request.
+const maxSubscriptions = 1000
+
+// A subscription is a client's standing interest in a resource. It follows the server from instance
+// to instance, and is judged again by the policy before each update.
+type subscription struct {
+	*Gateway
+	identity *auth.Identity
+	endpoint endpoint
+	uri      string // as the client knows it
+	life     context.Context
+	deliver  func(params rawjson.Value)
+	template fleet.Call
+}
+
+// subscribe takes a subscription through the pipeline. If it is granted, it lasts until life ends or stop is called.
+func (r *request) subscribe(life context.Context, deliver func(params rawjson.Value)) (c *call, stop func()) {
+	life, stop = context.WithCancel(life)
+	c = r.newCall(subscribe)
+	c.subscription = &subscription{Gateway: r.Gateway, identity: r.identity, endpoint: r.endpoint, uri: c.target.name, life: life, deliver: deliver}
+	if c.run(pipeline); c.outcome() != succeeded {
+		stop()
+		return c, nil
+	}
+	return c, stop
+}
+
+func (c *call) subscribe() (*upstream.Reply, error) {
+	if !c.item.Listing.Features.Subscribe {
+		return &upstream.Reply{Error: wire.Errorf(wire.CodeInvalidParams, "The server %s sends no updates of its resources.", c.item.Server).JSON()}, nil
+	}
+	s, t := c.subscription, c.newTrip(c.ctx)
+	defer t.end()
+	t.attend(nil)
+	t.Params, t.Peer = rawjson.Object().Set("uri", c.item.BackendName), s
+	s.template = t.Call
+	standing, err := t.snapshot.Subscribe(t.ctx, &t.Call)
+	if refused, ok := errors.AsType[*wire.Error](err); ok && t.Sent {
+		return &upstream.Reply{Error: refused.JSON()}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	go s.keep(standing)
+	return &upstream.Reply{Result: rawjson.Object()}, nil
+}
+
+func (s *subscription) keep(standing *upstream.Subscription) {
+	for standing != nil {
+		select {
+		case <-standing.Ended:
+			standing.Close()
+			standing = s.renew()
+		case <-s.life.Done():
+			standing.Close()
+			return
+		}
+	}
+}
+
+// renew subscribes again until that works, and returns nil if the subscription is no longer wanted.
+func (s *subscription) renew() *upstream.Subscription {
+	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 30*time.Second) {
+		select {
+		case <-time.After(pause):
+		case <-s.life.Done():
+			return nil
+		case <-s.Gateway.life.Done():
+			return nil
+		}
+		state, _, item := s.resolve()
+		if item == nil {
+			continue
+		}
+		call := s.template
+		call.Item = item
+		ctx, cancel := context.WithTimeout(s.life, item.Timeout)
+		standing, err := state.fleet.Subscribe(ctx, &call)
+		if cancel(); err == nil {
+			s.Notify(wire.ResourceUpdated, call.Params) // it may have changed meanwhile
+			return standing
+		}
+	}
+}
+
+// resolve returns the resource as things stand now, or nil if the caller may no longer see it.
+func (s *subscription) resolve() (*state, catalog.Viewer, *catalog.Item) {
+	state := s.state.Load()
+	viewer, err := state.viewerOf(s.identity, s.endpoint)
+	if err != nil {
+		return nil, viewer, nil
+	}
+	item := state.fleet.Catalog.Find(&viewer, catalog.Resources, s.uri)
+	if item == nil || !viewer.Decide(item.Item).Allowed {
+		return nil, viewer, nil
+	}
+	return state, viewer, item
+}
+
+// Notify implements [upstream.Peer].
+func (s *subscription) Notify(method string, params rawjson.Value) {
+	_, viewer, item := s.resolve()
+	if method != wire.ResourceUpdated || item == nil || s.life.Err() != nil {
+		return
+	}
+	// The update may be of a resource below the one that was subscribed to.
+	if !viewer.Decide(policy.Item{Server: item.Server, Kind: policy.Resource, Name: params.Get("uri").Text()}).Allowed {
+		return
+	}
+	if viewer.Scope.Merged() {
+		params = item.Listing.WithPublicURI(params, "uri")
+	}
+	s.deliver(params)
+}
+
+// Ask implements [upstream.Peer].
+func (s *subscription) Ask(_ context.Context, method string, _ rawjson.Value) (rawjson.Value, error) {
+	return rawjson.Value{}, errCannotAnswer(method)
+}
