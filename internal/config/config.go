@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
-	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
@@ -34,7 +34,7 @@ type Config struct {
 	Nacos       *nacos.Options   `yaml:"nacos" restart:"true"`
 	Audit       Audit            `yaml:"audit" restart:"true"`
 	Approvals   approval.Options `yaml:"approvals" restart:"true"`
-	Gateway     fleet.Options    `yaml:",inline"`
+	Gateway     gateway.Options  `yaml:",inline"`
 
 	// Path is the file that this was read from.
 	Path string `yaml:"-"`

@@ -71,7 +71,7 @@ func (c *Config) checkKeyFiles() error {
 		_, err := auth.New(c.Auth)
 		errs = append(errs, yamlfile.Under("auth", err))
 	}
-	for name, server := range c.Gateway.Servers {
+	for name, server := range c.Gateway.Backends.Servers {
 		if server.Credential.Validate() == nil {
 			_, err := credential.New(server.Credential)
 			errs = append(errs, yamlfile.Under("servers."+name, err))
