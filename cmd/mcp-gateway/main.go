@@ -57,6 +57,8 @@ func newRootCommand() *cobra.Command {
 		newInitCommand(a),
 		newCheckCommand(a),
 		newTokenCommand(a),
+		newServeCommand(a),
+		newDemoCommand(a),
 		newVersionCommand(),
 	)
 	return root

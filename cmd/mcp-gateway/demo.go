@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/demo"
+)
+
+func newDemoCommand(a *app) *cobra.Command {
+	var o demo.Options
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run the gateway over sample servers, with no set-up",
+		Long: `Run the real gateway over sample servers and two tenants, with a fresh random secret.
+
+With --nacos the samples register there and are found through it. If that Nacos needs
+a login, set NACOS_USERNAME and NACOS_PASSWORD.`,
+		Example: `  mcp-gateway demo
+  mcp-gateway demo --listen 127.0.0.1:8000 --nacos 127.0.0.1:8848`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			o.Out, o.Logger = cmd.OutOrStdout(), a.log
+			return demo.Run(cmd.Context(), o)
+		},
+	}
+	cmd.Flags().StringVar(&o.Listen, "listen", "127.0.0.1:8080", "serve MCP on this `address`")
+	cmd.Flags().StringVar(&o.Nacos, "nacos", "", "register the samples in the Nacos at this `address`")
+	return cmd
+}
