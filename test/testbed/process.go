@@ -1,6 +1,6 @@
 //go:build interop
 
-// Package testbed starts real servers for the interop tests. Run test/nacos/setup first, and the tests under test/isolated.
+// Package testbed starts the built binary and real servers for the interop tests. For Nacos, run test/nacos/setup first, and the tests under test/isolated.
 // All that it starts ends with the test that asked for it.
 package testbed
 
@@ -24,11 +24,15 @@ const startLimit = 3 * time.Minute
 // Installed returns the path of something that a setup script has put into the cache, starting with the script's folder.
 func Installed(t testing.TB, folder string, path ...string) string {
 	t.Helper()
-	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
-	full := filepath.Join(append([]string{cache, "mcp-gateway-tests", folder}, path...)...)
+	full := cached(folder, path...)
 	_, err := os.Stat(full)
 	require.NoError(t, err, "run test/%s/setup", folder)
 	return full
+}
+
+func cached(folder string, path ...string) string {
+	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
+	return filepath.Join(append([]string{cache, "mcp-gateway-tests", folder}, path...)...)
 }
 
 // FreePort returns a port that is free, as are those at the given distances from it.
@@ -94,20 +98,35 @@ func (p *Process) Output() string {
 }
 
 // Kill ends the process as a crash would, and waits for it.
-func (p *Process) Kill() { p.signal(os.Kill) }
+func (p *Process) Kill() {
+	p.Signal(os.Kill)
+	p.Wait()
+}
 
 // Terminate asks the process to end, and waits for it.
-func (p *Process) Terminate() { p.signal(syscall.SIGTERM) }
-
-func (p *Process) signal(signal os.Signal) {
-	_ = p.cmd.Process.Signal(signal) // it may have ended already
-	<-p.exited
+func (p *Process) Terminate() {
+	p.Signal(syscall.SIGTERM)
+	p.Wait()
 }
+
+// Signal sends a signal, and does not wait.
+func (p *Process) Signal(signal os.Signal) {
+	_ = p.cmd.Process.Signal(signal) // it may have ended already
+}
+
+// Wait waits for the process to end, and returns its exit code, or -1 if a signal ended it.
+func (p *Process) Wait() int {
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Await waits until ready says so, and fails the test if the process ends first.
 func (p *Process) Await(t testing.TB, what string, ready func() bool) {
 	t.Helper()
-	limit, tick := time.After(startLimit), time.Tick(100*time.Millisecond)
+	limit, tick := time.After(startLimit), time.Tick(25*time.Millisecond)
 	for !ready() {
 		select {
 		case <-p.exited:
