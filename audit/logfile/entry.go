@@ -131,6 +131,9 @@ func (e *Entry) Number(f Field) float64 {
 // Detail returns one value of the record's detail, or "".
 func (e *Entry) Detail(key string) string { return e.Details().Get(key).Text() }
 
+// HasDetail reports whether the record's only object is its detail, as for an event that is not a request.
+func (e *Entry) HasDetail() bool { return bytes.HasSuffix(e.plain, []byte(`,"detail":{`)) }
+
 // Details returns the record's detail, which may be absent.
 func (e *Entry) Details() rawjson.Value {
 	record, _ := rawjson.Scan(e.Line, rawjson.Options{Index: 2})

@@ -30,6 +30,7 @@ type Masker struct {
 }
 
 // AppendArgs appends a call's arguments as an object. tool is the backend's own name for it.
+// With no server, the tool is not known, and what any tool's rule hides is hidden.
 func (m *Masker) AppendArgs(dst []byte, server, tool string, args rawjson.Value) []byte {
 	return m.appendObject(dst, args, m.rules.of(server, tool).args, valueBudget)
 }

@@ -182,6 +182,9 @@ func TestRulesApplyByToolAndPath(t *testing.T) {
 	assert.Equal(t, `{"pay":"[redacted]","who":{"id":4,"name":"[redacted]"}}`,
 		string(m.AppendArgs(nil, "hr", "x", scan(t, `{"pay":[1],"who":{"id":4,"name":"Ann"}}`))))
 
+	assert.Equal(t, `{"email":"[redacted]","n":"[redacted]"}`,
+		string(m.AppendArgs(nil, "", "crm__fnid", scan(t, `{"email":"a@example.com","n":1}`))), "an unknown tool may be any")
+
 	result := scan(t, `{"content":[{"text":"{\"tier\":1}"}]}`)
 	assert.Equal(t, `{"content":[{"text":"{\"tier\":\"[redacted]\"}"}]}`, string(m.AppendResult(nil, "crm", "find", result)))
 	assert.Empty(t, m.AppendResult(nil, "crm", "other", result))

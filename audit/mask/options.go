@@ -146,7 +146,9 @@ func (r *rules) of(server, tool string) plan {
 	if len(r.list) == 0 {
 		return plan{}
 	}
-	tool = tool[:min(len(tool), maxText)]
+	if server == "" {
+		tool = "" // a name that a caller made up
+	}
 	r.mu.RLock()
 	p, ok := r.plans[[2]string{server, tool}]
 	r.mu.RUnlock()
@@ -154,11 +156,14 @@ func (r *rules) of(server, tool string) plan {
 		return p
 	}
 	for i, rule := range r.list {
-		if r.patterns[i].MatchString(server + "\x00" + tool) {
-			p.recordResult = p.recordResult || rule.Result
+		matches := server != "" && r.patterns[i].MatchString(server+"\x00"+tool)
+		if matches || server == "" { // a misspelt call carries the same secrets as the one that was meant
 			p.add(rule.Redact, redact)
 			p.add(rule.Hash, hash)
+		}
+		if matches {
 			p.add(rule.Keep, keep)
+			p.recordResult = p.recordResult || rule.Result
 		}
 	}
 	r.mu.Lock()

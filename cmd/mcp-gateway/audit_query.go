@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/audit/query"
 )
@@ -64,7 +62,7 @@ func lineRenderer(terminal bool) func([]byte, *logfile.Entry) []byte {
 }
 
 var summaryFields = func() (fields []logfile.Field) {
-	for name := range strings.FieldsSeq("outcome tenant subject server tool prompt uri latency_ms count error request_id") {
+	for name := range strings.FieldsSeq("outcome tenant subject server tool prompt uri latency_ms count error source request_id") {
 		fields = append(fields, logfile.FieldNamed(name))
 	}
 	return fields
@@ -74,14 +72,13 @@ var summaryFields = func() (fields []logfile.Field) {
 func appendSummary(b []byte, e *logfile.Entry) []byte {
 	start := len(b)
 	b = append(append(append(b, e.Time...), ' '), e.Event...)
-	bare := len(b)
 	for _, f := range summaryFields {
 		if value := e.Raw(f); value != nil {
 			b = append(append(append(append(b, ' '), f.Name()...), '='), value...)
 		}
 	}
-	if len(b) == bare || string(e.Event) == audit.AdminAction {
-		b = bytes.TrimSuffix(e.Details().Append(append(b, ' ')), []byte{' '})
+	if e.HasDetail() {
+		b = e.Details().Append(append(b, ' '))
 	}
 	for _, c := range b[start:] {
 		if c < ' ' || c > '~' {

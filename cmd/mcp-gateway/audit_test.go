@@ -68,6 +68,9 @@ func TestAuditQueryPrintsCallersTextHarmlessly(t *testing.T) {
 	assert.Regexp(t, `^\S+ tool.call outcome="denied" tenant="globex" subject="\\u001b\[2J\\u009b\\u202e" server="kb" tool="=cmd\\n" latency_ms=0.000\n$`, out)
 	assert.Contains(t, errs, "9 records of gw-1, from ")
 
+	_, out, _ = runAudit(t, "query --event log.*")
+	assert.Regexp(t, `^\S+ log.open \{"previous":"none"\}\n\S+ log.close\n$`, out)
+
 	_, out, _ = runAudit(t, "query audit --json --request-id req-1 --starts")
 	lines := audittest.Lines(t, "audit")
 	assert.Equal(t, string(lines[3])+"\n"+string(lines[4])+"\n", out)

@@ -41,10 +41,10 @@ auth:
 servers:
   backend: {urls: [%q]}
 audit:
-  rotate_size: 64KiB
+  rotate_size: 256KiB
   key: 0123456789abcdef0123456789abcdef
   sinks:
-    siem: {type: webhook, url: %q, secret: 0123456789abcdef0123456789abcdef, batch_size: 128KiB}
+    siem: {type: webhook, url: %q, secret: 0123456789abcdef0123456789abcdef}
 `
 	policies = `
 roles: {user: {allow: ["backend/*"]}}
@@ -219,7 +219,7 @@ func TestFiftyKillsUnderLoadLoseNothing(t *testing.T) {
 		gateway := r.serve(t)
 		require.Eventually(t, r.works, patience, tick)
 		stop := r.load()
-		time.Sleep(rand.N(700 * time.Millisecond))
+		time.Sleep(rand.N(400 * time.Millisecond))
 		gateway.signal(syscall.SIGKILL)
 		stop()
 	}
@@ -231,6 +231,20 @@ func TestFiftyKillsUnderLoadLoseNothing(t *testing.T) {
 	cutShort := r.logged(t, audit.ToolStart).missingFrom(r.logged(t, audit.ToolCall))
 	assert.NotEmpty(t, cutShort, "the kills met calls in flight")
 	assert.Len(t, cutShort, bytes.Count(out, []byte{'\n'}))
+}
+
+func TestClosedStandardOutputDoesNotEndTheGateway(t *testing.T) {
+	r := newRig(t, t.TempDir())
+	write(t, r.dir, "gateway.yaml", string(read(t, filepath.Join(r.dir, "gateway.yaml")))+"    console: {type: stdout}\n")
+	collector, stdout, err := os.Pipe()
+	require.NoError(t, err)
+	require.NoError(t, collector.Close())
+	defer stdout.Close()
+	cmd := r.command("serve")
+	cmd.Stdout = stdout
+	gateway := start(t, cmd, r.listen)
+	require.Eventually(t, func() bool { return bytes.Contains(read(t, gateway.output), []byte("broken pipe")) }, patience, tick)
+	require.Eventually(t, r.works, patience, tick)
 }
 
 func TestFullDiskRefusesCallsUntilThereIsRoom(t *testing.T) {

@@ -6,8 +6,10 @@ package siem_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -64,7 +66,7 @@ func start(t *testing.T, cmd *exec.Cmd, addresses ...string) *process {
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	require.NoError(t, err)
 	defer output.Close()
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, output), output
 	require.NoError(t, cmd.Start())
 	p := &process{cmd, output.Name(), make(chan struct{})}
 	go func() {

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit/export/format"
@@ -54,7 +57,7 @@ func New(o Options, out io.Writer) (Sink, error) {
 	}
 	f := format.Named(o.format())
 	if o.Type == "stdout" {
-		return &stdout{w: out, format: f}, nil
+		return newStdout(out, f), nil
 	}
 	tlsConfig, err := o.tlsConfig()
 	if err != nil {
@@ -80,6 +83,14 @@ type stdout struct {
 	w      io.Writer
 	format format.Format
 	body   []byte
+}
+
+func newStdout(w io.Writer, f format.Format) *stdout {
+	if w == os.Stdout {
+		// Unless the signal is asked for, Go ends a program whose standard output has lost its reader.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	}
+	return &stdout{w: w, format: f}
 }
 
 func (s *stdout) Send(ctx context.Context, events []*format.Event) error {
