@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
-	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -17,6 +16,8 @@ type parked struct {
 	trip  *trip
 	asked chan struct{} // has a signal when there is a new question
 	done  chan struct{} // closed once reply or err is set
+	over  chan struct{} // closed once no request will come for the call any more
+	leave sync.Once
 	reply *upstream.Reply
 	err   error
 
@@ -32,7 +33,7 @@ type openQuestion struct {
 }
 
 func park(g *Gateway, t *trip) *parked {
-	p := &parked{trip: t, asked: make(chan struct{}, 1), done: make(chan struct{}), err: upstream.ErrInterrupted}
+	p := &parked{trip: t, asked: make(chan struct{}, 1), done: make(chan struct{}), over: make(chan struct{}), err: upstream.ErrInterrupted}
 	t.ask = p.ask
 	go func() {
 		defer close(p.done)
@@ -57,8 +58,13 @@ func (p *parked) ask(ctx context.Context, method string, params rawjson.Value) (
 	select {
 	case answer := <-q.answered:
 		return answer, nil
-	case <-p.done:
-		return rawjson.Value{}, wire.Errorf(wire.CodeInternal, "The call ended before the client answered.")
+	case <-p.over: // not done: over stdio the question may be another call's, and the answer still comes with this one
+		select {
+		case answer := <-q.answered:
+			return answer, nil
+		default:
+			return rawjson.Value{}, upstream.ErrCallOver
+		}
 	case <-ctx.Done():
 		return rawjson.Value{}, context.Cause(ctx)
 	}
@@ -75,10 +81,10 @@ func (p *parked) answer(answers rawjson.Value) {
 	answers = answers.Indexed()
 	p.take(func(q *openQuestion) bool {
 		answer := answers.Get(q.key)
-		if answer.Kind() == '{' {
+		if answer.Exists() {
 			q.answered <- answer.Clone()
 		}
-		return answer.Kind() == '{'
+		return answer.Exists()
 	})
 }
 
@@ -94,7 +100,6 @@ func (p *parked) questions() (questions rawjson.Value) {
 // await waits, for one round, until the call ends or has a question.
 func (p *parked) await(c *call) (*upstream.Reply, error) {
 	c.earlier.parked = nil
-	p.trip.attend(c.request)
 	defer p.trip.attend(nil)
 	for {
 		if questions := p.questions(); questions.Exists() {
@@ -104,19 +109,25 @@ func (p *parked) await(c *call) (*upstream.Reply, error) {
 		select {
 		case <-p.asked:
 		case <-c.ctx.Done():
-			p.trip.cancel(errCancelled)
-			<-p.done
+			p.end(errCancelled)
 			return p.reply, p.err
 		case <-p.done:
+			p.end(nil)
 			return p.reply, p.err
 		}
 	}
 }
 
-// abandonUnless cancels the call at its backend, unless it is still expected back. p may be nil.
+// end cancels the call at its backend, if it is still there, and lets go of its questions.
+func (p *parked) end(cause error) {
+	p.trip.cancel(cause)
+	<-p.done
+	p.leave.Do(func() { close(p.over) })
+}
+
+// abandonUnless ends the call, unless it is still expected back. p may be nil.
 func (p *parked) abandonUnless(expected bool) {
 	if p != nil && !expected {
-		p.trip.cancel(errNoAnswer)
-		<-p.done
+		p.end(errNoAnswer)
 	}
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
@@ -17,8 +18,8 @@ var errBadTicket = malformed("The requestState is not valid for this call: it is
 
 // resume takes up a call where its last round ended, if it has had one.
 func (modern) resume(c *call) *refusal {
-	if answers := c.Params.Get("inputResponses"); answers.IsSet() && answers.Kind() != '{' {
-		return malformed("params.inputResponses must be an object.")
+	if answers := c.Params.Get("inputResponses"); answers.IsSet() && (answers.Kind() != '{' || slices.ContainsFunc(answers.Members(), isNoAnswer)) {
+		return malformed("params.inputResponses must be an object, and so must each answer in it.")
 	}
 	ticket := c.Params.Get("requestState")
 	if !ticket.IsSet() {
@@ -30,6 +31,8 @@ func (modern) resume(c *call) *refusal {
 	}
 	return nil
 }
+
+func isNoAnswer(m rawjson.Member) bool { return m.Value.Kind() != '{' }
 
 // suspend ends a round with questions.
 func (modern) suspend(c *call, reply *upstream.Reply, next progress) (*upstream.Reply, error) {
@@ -82,6 +85,7 @@ func (m modern) converse(c *call) (*upstream.Reply, error) {
 func (m modern) travel(c *call, answers rawjson.Value) (*upstream.Reply, error) {
 	if p := c.earlier.parked; p != nil {
 		c.trip = p.trip
+		p.trip.attend(c.request) // first, as the answers set the backend going
 		p.answer(answers)
 		return p.await(c)
 	}

@@ -113,7 +113,7 @@ func (o *ticketOffice) closeLocked(number serial, t *ticket) {
 		delete(o.byCaller, t.caller)
 	}
 	if p := t.progress.parked; p != nil && !t.redeemed {
-		p.trip.cancel(errNoAnswer)
+		go p.end(errNoAnswer)
 	}
 }
 

@@ -27,7 +27,9 @@ type trip struct {
 	ask func(ctx context.Context, method string, params rawjson.Value) (rawjson.Value, error)
 
 	mu        sync.Mutex
-	round     *request // that waits for the trip, if any does
+	round     *request      // that waits for the trip, if any does
+	rejoined  bool          // it is not the request that began the trip
+	token     rawjson.Value // its progress token, if so
 	timer     *time.Timer
 	deadline  time.Time
 	questions int // while any is open, the clock stands still
@@ -88,14 +90,22 @@ func (t *trip) tick() {
 func (t *trip) attend(round *request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.round = round
+	if t.round = round; round != nil {
+		t.rejoined, t.token = true, round.Params.Get("_meta").Get("progressToken").Clone()
+	}
 }
 
 // Notify implements [upstream.Peer].
 func (t *trip) Notify(method string, params rawjson.Value) {
 	t.mu.Lock()
-	round := t.round
+	round, rejoined, token := t.round, t.rejoined, t.token
 	t.mu.Unlock()
+	if rejoined && method == wire.Progress { // the backend knows only the first round's token
+		if !token.IsSet() {
+			return
+		}
+		params = params.Set("progressToken", token)
+	}
 	if round != nil && round.era.wants(round.level, method, params) {
 		round.notify(&wire.Message{Method: method, Params: params})
 	}

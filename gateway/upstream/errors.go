@@ -19,6 +19,9 @@ var (
 	ErrInterrupted = errors.New("connection lost")
 )
 
+// ErrCallOver is returned by [Peer.Ask] when its call ended before the client could be asked.
+var ErrCallOver = errors.New("the call has ended")
+
 // ErrNoStream is returned by [Channel.Listen] when the backend offers no stream.
 var ErrNoStream = errors.New("the backend offers no stream")
 

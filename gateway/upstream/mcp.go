@@ -22,20 +22,24 @@ type mcpBackend struct {
 	transport Transport
 	// legacy is set while the last session that opened was a legacy one.
 	legacy atomic.Bool
+	// settled is set if asking again is not worth it: the transport is older than the modern era, or a try costs a process.
+	settled atomic.Bool
 }
 
 // NewMCP returns the backend behind a transport. It tries the modern era first, unless
-// the transport is older than that, and afterwards whichever worked last.
+// the transport is older than that, and afterwards whichever worked last. The session that watches
+// the lists asks anew, since a server that has become modern may still accept a handshake.
 func NewMCP(transport Transport, likelyLegacy bool) Backend {
 	b := &mcpBackend{transport: transport}
 	b.legacy.Store(likelyLegacy)
+	b.settled.Store(likelyLegacy)
 	return b
 }
 
 func (b *mcpBackend) Close() { b.transport.Close() }
 
 func (b *mcpBackend) Open(ctx context.Context, client Client) (Session, error) {
-	if !b.legacy.Load() {
+	if !b.legacy.Load() || client.WatchLists && !b.settled.Load() {
 		if s, err := b.open(ctx, client, hasty(openModern)); err == nil || errors.Is(err, ErrNotSent) {
 			return s, err
 		}
@@ -77,6 +81,7 @@ func (b *mcpBackend) open(ctx context.Context, client Client, shake handshake) (
 		return nil, err
 	}
 	b.legacy.Store(s.Info().Version != wire.Modern)
+	b.settled.Store(l.channel.Duplex())
 	return s, nil
 }
 

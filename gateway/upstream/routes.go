@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,7 +14,8 @@ import (
 )
 
 // maxQuestions bounds the requests that a backend may have open on one call, or on a session outside any call.
-const maxQuestions = 16
+// As many again are refused, and any beyond those are dropped.
+const maxQuestions = 64
 
 // A call is a request in flight.
 type call struct {
@@ -22,6 +24,17 @@ type call struct {
 	token rawjson.Value // the caller's progress token
 	out   Outgoing
 	asked atomic.Bool
+	open  atomic.Int32 // questions that its peer has been given
+}
+
+// mayAsk reports whether a backend can have something to ask, or to log, on behalf of this request.
+func (c *call) mayAsk() bool {
+	return c.Method == wire.CallTool || c.Method == wire.GetPrompt || c.Method == wire.ReadResource || c.Method == wire.Complete
+}
+
+// likelierThan prefers a call that is not waiting for an answer already, and then the one that began last.
+func (c *call) likelierThan(other *call) bool {
+	return other == nil || cmp.Or(cmp.Compare(other.open.Load(), c.open.Load()), cmp.Compare(c.id, other.id)) > 0
 }
 
 // A question is a backend's request that waits for the client.
@@ -67,19 +80,19 @@ func (r *routes) call(id rawjson.Value) *call {
 	return r.calls[n]
 }
 
-// newest returns the caller's call that began last, and how many are in flight.
-func (r *routes) newest() (newest *call, count int) {
+// likeliest returns the call that a message on no call's stream most likely belongs to, and how many it could.
+func (r *routes) likeliest() (likeliest *call, count int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range r.calls {
-		if c.Method == wire.Listen {
+		if !c.mayAsk() {
 			continue
 		}
-		if count++; newest == nil || c.id > newest.id {
-			newest = c
+		if count++; c.likelierThan(likeliest) {
+			likeliest = c
 		}
 	}
-	return newest, count
+	return likeliest, count
 }
 
 // receive hands on a backend's request or notification. c is the call on whose stream it came, if any.
@@ -107,7 +120,7 @@ func (l *link) receive(c *call, m *wire.Message) {
 		if c == nil && l.client.Shared {
 			return
 		}
-		l.peerFor(c).Notify(m.Method, m.Params)
+		l.peerOf(l.attribute(c)).Notify(m.Method, m.Params)
 	case wire.Cancelled:
 		l.routes.withdraw(c, m.Params.Get("requestId"))
 	case wire.ResourceUpdated:
@@ -119,13 +132,17 @@ func (l *link) receive(c *call, m *wire.Message) {
 	}
 }
 
-// peerFor finds the receiver of a message. One that came on no call's stream most likely belongs to the newest call.
-func (l *link) peerFor(c *call) Peer {
+// attribute finds the call for a message that came on no call's stream. It guesses only among one caller's calls.
+func (l *link) attribute(c *call) *call {
 	if c == nil {
-		if newest, count := l.routes.newest(); count == 1 || !l.client.Shared {
-			c = newest
+		if likeliest, count := l.routes.likeliest(); count == 1 || !l.client.Shared {
+			return likeliest
 		}
 	}
+	return c
+}
+
+func (l *link) peerOf(c *call) Peer {
 	if c == nil {
 		return l.client.Peer
 	}
@@ -140,30 +157,49 @@ func (l *link) receiveQuestion(c *call, m *wire.Message) {
 	}
 	ctx, cancel := context.WithCancel(parent)
 	q := &question{id: m.ID.Clone(), on: c, cancel: cancel}
-	if !l.routes.admit(q) {
+	before := l.routes.admit(q)
+	if before >= 2*maxQuestions {
 		cancel()
 		return
 	}
-	peer, method, params := l.peerFor(c), m.Method, m.Params.Clone()
+	asker, method, params := l.attribute(c), m.Method, m.Params.Clone()
+	asker.countOpen(+1)
 	go func() {
 		defer l.routes.forget(q)
+		defer asker.countOpen(-1)
 		select {
 		case <-l.opened:
 		case <-ctx.Done():
 			return
 		}
-		answer := answerFrom(ctx, peer, method, params)
+		answer := wire.Message{Error: errTooManyQuestions.JSON()}
+		if before < maxQuestions {
+			answer = l.answer(ctx, asker, c == nil, method, params)
+		}
 		if answer.ID = q.id; ctx.Err() == nil {
 			l.errand(c, answer)
 		}
 	}()
 }
 
-func answerFrom(ctx context.Context, peer Peer, method string, params rawjson.Value) wire.Message {
+var errTooManyQuestions = wire.Errorf(wire.CodeInternal, "The client has %d requests to answer already.", maxQuestions)
+
+// countOpen does nothing if c is nil.
+func (c *call) countOpen(change int32) {
+	if c != nil {
+		c.open.Add(change)
+	}
+}
+
+func (l *link) answer(ctx context.Context, asker *call, guessed bool, method string, params rawjson.Value) wire.Message {
 	if method == wire.Ping {
 		return wire.Message{Result: rawjson.Object()}
 	}
-	result, err := peer.Ask(ctx, method, params)
+	result, err := l.peerOf(asker).Ask(ctx, method, params)
+	for guessed && !l.client.Shared && errors.Is(err, ErrCallOver) && asker != nil { // so it was another call's
+		asker = l.attribute(nil)
+		result, err = l.peerOf(asker).Ask(ctx, method, params)
+	}
 	if err == nil {
 		return wire.Message{Result: result}
 	}
@@ -174,17 +210,18 @@ func answerFrom(ctx context.Context, peer Peer, method string, params rawjson.Va
 	return wire.Message{Error: refusal.JSON()}
 }
 
-func (r *routes) admit(q *question) bool {
+// admit returns how many questions were open beside q, and keeps q unless that is too many even to refuse.
+func (r *routes) admit(q *question) (before int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.questions[q.on]) >= maxQuestions {
-		return false
+	if before = len(r.questions[q.on]); before >= 2*maxQuestions {
+		return before
 	}
 	if r.questions == nil {
 		r.questions = make(map[*call][]*question)
 	}
 	r.questions[q.on] = append(r.questions[q.on], q)
-	return true
+	return before
 }
 
 func (r *routes) forget(q *question) {

@@ -81,6 +81,7 @@ func (c *channel) readOne() error {
 // SDKs write a response's id either before or after its result.
 var (
 	idAtHead = regexp.MustCompile(`^[^{]*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:result|error|jsonrpc)"`)
+	aRequest = regexp.MustCompile(`^[^{]*\{[^{]*"method"\s*:`)
 	idAtTail = regexp.MustCompile(`[^\\]"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$`)
 )
 
@@ -91,7 +92,7 @@ func (c *channel) skip(oversized *wire.Oversized) error {
 	if found == nil {
 		found = idAtTail.FindSubmatch(tail)
 	}
-	if found != nil {
+	if found != nil && !aRequest.Match(head) { // a request's id is not one of ours
 		id, _ := strconv.ParseInt(string(found[1]), 10, 64)
 		c.settle(id, outcome{err: wire.ErrTooLarge})
 	}

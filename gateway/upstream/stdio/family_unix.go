@@ -57,6 +57,7 @@ func (f *family) signal(signal syscall.Signal) {
 
 // end kills what the child has left behind.
 func (f *family) end() {
+	f.kill()
 	f.mu.Lock()
 	f.group = 0
 	f.mu.Unlock()

@@ -39,6 +39,7 @@ type channel struct {
 	receive     func(*wire.Message)
 	session     string // set by the handshake, before the channel is shared
 	lastEventID string // of the session's own stream
+	streamed    bool   // that stream has been open
 }
 
 func (c *channel) Stateful() bool { return c.session != "" }
@@ -74,6 +75,9 @@ func (c *channel) Exchange(ctx context.Context, out *upstream.Outgoing, related 
 	response, err := c.post(ctx, out)
 	if err != nil {
 		return upstream.Incoming{}, err
+	}
+	if out.Method == wire.Discover {
+		c.noStream.Store(false) // it may be another program by now
 	}
 	if !response.OK() {
 		return upstream.Incoming{}, response.Refusal("")
@@ -174,17 +178,20 @@ func (c *channel) Listen(ctx context.Context, out *upstream.Outgoing, open func(
 	response, err := c.openStream(ctx, out, at.lastID)
 	switch status := upstream.StatusOf(err); {
 	case err == nil:
+		c.streamed = true
 		open()
 		_, err = c.read(response, &at, out, c.receive)
 		c.lastEventID = at.lastID
 		return err
+	case c.streamed && (status == http.StatusMethodNotAllowed || status == http.StatusNotFound && at.lastID == ""):
+		return upstream.ErrSessionLost // it has restarted, perhaps in another era
 	case status == http.StatusMethodNotAllowed:
 		c.noStream.Store(true)
 		return upstream.ErrNoStream
 	case status == 0, status >= http.StatusInternalServerError, status == http.StatusConflict, status == http.StatusTooManyRequests, at.lastID != "":
 		return err
 	}
-	// Even a 404 is no proof that the session has gone: servers that have no route for GET say it too.
+	// A first 404 is no proof that the session has gone: servers that have no route for GET say it too.
 	return upstream.ErrNoStream
 }
 
