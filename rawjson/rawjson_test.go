@@ -1,0 +1,88 @@
+package rawjson_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+)
+
+func Example() {
+	v, _ := rawjson.Scan([]byte(`{"name":"crm__find","arguments":{"id":9007199254740993,"rate":0.10}}`), rawjson.Options{})
+	fmt.Printf("%s\n", v.Set("name", rawjson.String("find")).Bytes())
+	// Output: {"name":"find","arguments":{"id":9007199254740993,"rate":0.10}}
+}
+
+func TestEditsLeaveTheOriginalAlone(t *testing.T) {
+	const text = `{ "a":1, "b":{"c": 2} }`
+	for index := range 3 {
+		v, err := rawjson.Scan([]byte(" "+text+"\n"), rawjson.Options{Index: index})
+		require.NoError(t, err)
+		edited := v.Set("b", v.Get("b").Set("d", rawjson.Bool(true))).Without("a").Set("e", rawjson.Array(rawjson.Int(1), rawjson.Object()))
+		assert.Equal(t, `{"b":{"c":2,"d":true},"e":[1,{}]}`, string(edited.Bytes()))
+		assert.Len(t, edited.Bytes(), edited.Size())
+		assert.Equal(t, text, string(v.Without("absent").Bytes()))
+		assert.Equal(t, `{}`, string(v.Set("a", rawjson.Value{}).Without("b").Bytes()))
+	}
+}
+
+func TestKeysAreFoundHoweverTheyAreEscaped(t *testing.T) {
+	v := rawjson.Literal(`{"n\u0061me":"a\tb","":0}`)
+	assert.Equal(t, "a\tb", v.Get("name").Text())
+	assert.True(t, v.Get("").Exists())
+	assert.False(t, v.Get("Name").Exists())
+	assert.False(t, v.Get("name").Get("deeper").Exists())
+}
+
+func TestStrictRefusesOnlyWhatParsersDisagreeOn(t *testing.T) {
+	for text, want := range map[string]error{
+		`{"a":[{"b":1,"\u0062":2}]}`: rawjson.ErrRepeatedKey, "\"\xc3\"": rawjson.ErrInvalidUTF8, `"\ud800"`: nil, `[{"a":1},{"a":1}]`: nil,
+	} {
+		_, err := rawjson.Scan([]byte(text), rawjson.Options{Index: 1, Strict: true})
+		assert.ErrorIs(t, err, want, text)
+		_, err = rawjson.Scan([]byte(text), rawjson.Options{Index: 1})
+		assert.NoError(t, err, text)
+	}
+}
+
+func TestDepthCountsNestingAndNotBrackets(t *testing.T) {
+	nested := func(n int) string { return strings.Repeat(`{"a":`, n) + "0" + strings.Repeat("}", n) }
+	for text, want := range map[string]error{
+		nested(4): nil, nested(5): rawjson.ErrTooDeep, `[[[[[]]]]]`: rawjson.ErrTooDeep, `[[],[],[],[],[],"[[[[[[["]`: nil,
+	} {
+		for index := range 6 {
+			_, err := rawjson.Scan([]byte(text), rawjson.Options{Index: index, MaxDepth: 4})
+			assert.ErrorIs(t, err, want, text)
+		}
+	}
+}
+
+func FuzzScanAgreesWithEncodingJSON(f *testing.F) {
+	long := strings.Repeat(`text \" \u00e9 中 \\`, 80)
+	for _, seed := range []string{`{"a":[1,{"b":null}],"c":"\n"}`, `{"a":1,}`, `{"a"}`, `[1 2]`, ``, `1 1`, `{"a":"` + long + `","b":["` + long + `"]}`, `["` + long + "\x01\"]"} {
+		f.Add([]byte(seed), uint8(2))
+	}
+	f.Fuzz(func(t *testing.T, text []byte, index uint8) {
+		v, err := rawjson.Scan(text, rawjson.Options{Index: int(index % 5), MaxDepth: int(index/5) * 9000})
+		require.Equal(t, json.Valid(text), err == nil, "%v", err)
+		if err != nil {
+			return
+		}
+		assert.Equal(t, strings.Trim(string(text), " \t\r\n"), string(v.Bytes()))
+		rebuilt := v
+		if v.Kind() == '{' {
+			rebuilt = rawjson.Object(v.Members()...)
+		} else if v.Kind() == '[' {
+			rebuilt = rawjson.Array(v.Elements()...)
+		}
+		want, _ := json.Marshal(json.RawMessage(text))
+		got, err := json.Marshal(rebuilt)
+		require.NoError(t, err)
+		assert.Equal(t, string(want), string(got))
+	})
+}
