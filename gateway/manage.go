@@ -1,10 +1,16 @@
 package gateway
 
 import (
+	"context"
+	"errors"
 	"net/http"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/pin"
 	"github.com/mcpgateway/mcp-gateway/policy"
@@ -12,9 +18,56 @@ import (
 
 // These methods are for an admin interface, which must check its own callers' rights.
 
-// Authenticate returns who sent r, by the credentials that the endpoint accepts now.
-func (g *Gateway) Authenticate(r *http.Request) (*auth.Identity, error) {
-	return g.state.Load().auth.Authenticate(r)
+// An Admin is a caller whom the policy's admins name.
+type Admin struct {
+	*auth.Identity
+	// Access is what Policy, which was in force at the sign-in, gives it.
+	Access *policy.Access
+	Policy *policy.Policy
+	// Source is the address that it came from.
+	Source string
+}
+
+// SignInAdmin returns the admin who sent r, by the credentials that the endpoint accepts.
+// A failure is recorded as the endpoint's are, and its text may be shown to the sender.
+func (g *Gateway) SignInAdmin(r *http.Request) (*Admin, error) {
+	v := &visit{Gateway: g, state: g.state.Load(), http: r}
+	fail := func(reason, sentence string) (*Admin, error) {
+		g.audit.AuthFailure(v.source(), reason)
+		g.metrics.authFailures.WithLabelValues(reason).Inc()
+		return nil, errors.New(sentence)
+	}
+	identity, err := v.state.auth.Authenticate(r)
+	if reason := auth.ReasonOf(err); reason == auth.Missing {
+		return fail(string(reason), "send an admin's token in the Authorization header")
+	} else if err != nil {
+		return fail(string(reason), "the token is not accepted: "+strings.ReplaceAll(string(reason), "_", " "))
+	}
+	switch access, err := v.state.policy.AdminAccess(&identity.Caller); {
+	case errors.Is(err, policy.ErrBlocked):
+		return fail("blocked", "the token is not accepted")
+	case identity.Delegated:
+		return fail("not_admin", "a key that acts for others has no admin rights")
+	case err != nil || !slices.ContainsFunc(Rights(), access.Holds):
+		return fail("not_admin", "the token is valid, but no entry of admins in the policy names its holder")
+	default:
+		return &Admin{identity, access, v.state.policy, v.source()}, nil
+	}
+}
+
+// Rights lists what an admin can be allowed.
+func Rights() []policy.Right {
+	return []policy.Right{policy.RightView, policy.RightApprove, policy.RightManage}
+}
+
+// LayerOf says whose fault an outcome is: gateway, transport, protocol or tool. It is empty for a success.
+func LayerOf(code string) string {
+	for _, o := range [...]*outcome{succeeded, inputRequired, unavailable, timedOut, outcomeUnknown, cancelled, badResponse, rpcError, toolError} {
+		if o.code == code {
+			return o.layer
+		}
+	}
+	return denied.layer
 }
 
 // Policy returns the policy in force.
@@ -29,8 +82,40 @@ func (g *Gateway) Approvals() *approval.Store { return g.approvals }
 // Pins returns a tool's accepted definitions, oldest first.
 func (g *Gateway) Pins(server, tool string) []pin.Pin { return g.pins.Of(server, tool) }
 
-// Accept lets definitions of pinned tools be listed, a moment after it returns.
-func (g *Gateway) Accept(pins []pin.Pin) error {
-	defer g.fleet.Repin()
-	return g.pins.Accept(pins)
+// listingWait bounds how long [Gateway.Accept] waits.
+const listingWait = 2 * time.Second
+
+// Accept lets definitions of pinned tools be listed, and waits until they are. Once they are saved it does not fail.
+func (g *Gateway) Accept(ctx context.Context, pins []pin.Pin) error {
+	if err := g.pins.Accept(pins); err != nil {
+		return err
+	}
+	g.fleet.Repin()
+	ctx, cancel := context.WithTimeout(ctx, listingWait)
+	defer cancel()
+	for s := g.state.Load(); g.withholdsAccepted(s.fleet.Catalog); s = g.state.Load() {
+		select {
+		case <-s.replaced:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return nil
+}
+
+func (g *Gateway) withholdsAccepted(c *catalog.Catalog) bool {
+	for _, server := range c.Servers() {
+		for _, listing := range server.Listings {
+			waiting := make(map[string]bool)
+			for _, w := range listing.Withheld {
+				waiting[w.Item.Name] = waiting[w.Item.Name] || errors.Is(w.Reason, catalog.ErrNotAccepted)
+			}
+			if slices.ContainsFunc(listing.Definitions, func(d catalog.Definition) bool {
+				return waiting[d.Tool] && g.pins.Has(server.Name, d.Tool, d.Digest.String())
+			}) {
+				return true
+			}
+		}
+	}
+	return false
 }

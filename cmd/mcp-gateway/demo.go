@@ -16,6 +16,7 @@ func newDemoCommand(a *app) *cobra.Command {
 With --nacos the samples register there and are found through it. If that Nacos needs
 a login, set NACOS_USERNAME and NACOS_PASSWORD.`,
 		Example: `  mcp-gateway demo
+  mcp-gateway demo --traffic
   mcp-gateway demo --listen 127.0.0.1:8000 --nacos 127.0.0.1:8848`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -25,5 +26,6 @@ a login, set NACOS_USERNAME and NACOS_PASSWORD.`,
 	}
 	cmd.Flags().StringVar(&o.Listen, "listen", "127.0.0.1:8080", "serve MCP on this `address`")
 	cmd.Flags().StringVar(&o.Nacos, "nacos", "", "register the samples in the Nacos at this `address`")
+	cmd.Flags().BoolVar(&o.Traffic, "traffic", false, "keep making sample calls, to fill the console and the audit log")
 	return cmd
 }

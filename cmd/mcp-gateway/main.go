@@ -54,6 +54,8 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newAuditCommand(a),
 		newPolicyCommand(a),
+		newToolsCommand(a),
+		newApprovalsCommand(a),
 		newInitCommand(a),
 		newCheckCommand(a),
 		newTokenCommand(a),

@@ -1,4 +1,4 @@
-// Package admin serves the operators' port: health and metrics.
+// Package admin serves the operators' port: health, metrics, the admin API and the console.
 package admin
 
 import (
@@ -11,13 +11,19 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/admin/console"
+	"github.com/mcpgateway/mcp-gateway/internal/admin/history"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
 // Options are what the port reports on.
 type Options struct {
 	Gateway *gateway.Gateway
 	Audit   *audit.Log
-	Metrics prometheus.Gatherer
+	// Nacos is nil if none is configured.
+	Nacos *nacos.Client
+	// Metrics are all that there are, and SinkMetrics those of the audit log's sinks.
+	Metrics, SinkMetrics prometheus.Gatherer
 }
 
 // New returns the handler of the admin port.
@@ -32,7 +38,27 @@ func New(o Options) http.Handler {
 		}
 		fmt.Fprintln(w, "ready")
 	})
-	return mux
+	(&api{Options: o, charts: history.NewCharts(o.Audit.Dir(), gateway.LayerOf)}).route(mux)
+	console.Route(mux)
+	return guarded(mux)
+}
+
+// contentPolicy lets the console load its own files and call its own API, and makes the browser refuse any text as HTML.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+func guarded(next http.Handler) http.Handler {
+	next = http.NewCrossOriginProtection().Handler(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
 }
 
 // ready names no file or address, since anyone may ask.

@@ -27,9 +27,11 @@ import (
 type Options struct {
 	Listen string
 	// Nacos, if set, is the address of a Nacos in which the samples register.
-	Nacos  string
-	Out    io.Writer
-	Logger *slog.Logger
+	Nacos string
+	// Traffic has the demo make sample calls of its own.
+	Traffic bool
+	Out     io.Writer
+	Logger  *slog.Logger
 }
 
 // Run serves until ctx ends. It leaves its folder, for the audit log.
@@ -54,6 +56,8 @@ func Run(ctx context.Context, o Options) error {
 	}
 	if err != nil {
 		cancel()
+	} else if o.Traffic {
+		go makeTraffic(ctx, s.URL()+"/mcp", minterFor(setup.Config))
 	}
 	return errors.Join(err, s.Wait(ctx))
 }

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"errors"
 	"io"
 	"text/template"
 	"time"
@@ -30,6 +31,10 @@ Add it to Claude Code (.mcp.json) or Cursor (mcp.json):
 
   {"mcpServers": {"gateway": {"type": "http", "url": "{{.URL}}", "headers": {"Authorization": "Bearer {{.Acme}}"}}}}
 
+Open the console. This link signs you in as an operator:
+
+  {{.Admin}}/#token={{.Operator}}
+
 Audit log  {{.Config.Audit.Dir}}
 Policy     {{.Config.Policy}} (edit it: changes apply at once)
 Metrics    {{.Admin}}/metrics
@@ -37,16 +42,25 @@ Metrics    {{.Admin}}/metrics
 Press Ctrl-C to stop.
 `))
 
-func greet(out io.Writer, s *service.Service, c *config.Config) error {
-	page := struct {
-		URL, Admin, Acme, Globex string
-		Config                   *config.Config
-	}{URL: s.URL() + "/mcp", Admin: s.AdminURL(), Config: c}
-	for tenant, token := range map[string]*string{"acme": &page.Acme, "globex": &page.Globex} {
-		var err error
-		if *token, err = c.Auth.JWT[0].Mint(policy.Caller{CallerID: policy.CallerID{Tenant: tenant, Subject: "demo-agent"}}, 24*time.Hour); err != nil {
-			return err
-		}
+// A minter makes tokens that the demo's gateway accepts.
+type minter func(tenant, subject string, roles ...string) (string, error)
+
+func minterFor(c *config.Config) minter {
+	return func(tenant, subject string, roles ...string) (string, error) {
+		return c.Auth.JWT[0].Mint(policy.Caller{CallerID: policy.CallerID{Tenant: tenant, Subject: subject}, Roles: roles}, 24*time.Hour)
 	}
-	return greeting.Execute(out, page)
+}
+
+func greet(out io.Writer, s *service.Service, c *config.Config) error {
+	mint := minterFor(c)
+	acme, acmeErr := mint("acme", "demo-agent")
+	globex, globexErr := mint("globex", "demo-agent")
+	operator, operatorErr := mint("acme", "demo-operator", "operator")
+	if err := errors.Join(acmeErr, globexErr, operatorErr); err != nil {
+		return err
+	}
+	return greeting.Execute(out, struct {
+		URL, Admin, Acme, Globex, Operator string
+		Config                             *config.Config
+	}{s.URL() + "/mcp", s.AdminURL(), acme, globex, operator, c})
 }

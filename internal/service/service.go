@@ -35,6 +35,7 @@ type Service struct {
 
 	log         *slog.Logger
 	metrics     *prometheus.Registry
+	sinkMetrics *prometheus.Registry // a part of metrics, which the admin API reads alone
 	audit       *audit.Log
 	main, admin *listener
 	publication *nacos.Publication
@@ -88,7 +89,9 @@ func (s *Service) listen(_ context.Context, setup *config.Setup) (err error) {
 func (s *Service) openAudit(_ context.Context, setup *config.Setup) (err error) {
 	logOptions, exportOptions := setup.Config.Audit.Options, setup.Config.Audit.Export
 	logOptions.Logger, logOptions.Metrics = s.log, s.metrics
-	exportOptions.Logger, exportOptions.Metrics, exportOptions.StateDir = s.log, s.metrics, setup.Config.StateDir
+	s.sinkMetrics = prometheus.NewRegistry()
+	s.metrics.MustRegister(s.sinkMetrics)
+	exportOptions.Logger, exportOptions.Metrics, exportOptions.StateDir = s.log, s.sinkMetrics, setup.Config.StateDir
 	if s.audit, err = audit.Open(logOptions); err != nil {
 		return fmt.Errorf("opening the audit log: %w", err)
 	}
@@ -113,7 +116,7 @@ func (s *Service) connectNacos(_ context.Context, setup *config.Setup) (err erro
 		return nil
 	}
 	o := *setup.Config.Nacos
-	o.Bindings, o.StateDir, o.Logger, o.Metrics = bindings(setup.Config), setup.Config.StateDir, s.log, s.metrics
+	o.Bindings, o.StateDir, o.Logger, o.Metrics = setup.Config.Gateway.Backends.Bindings(), setup.Config.StateDir, s.log, s.metrics
 	if s.Nacos, err = nacos.New(o); err != nil {
 		return err
 	}
@@ -122,14 +125,6 @@ func (s *Service) connectNacos(_ context.Context, setup *config.Setup) (err erro
 		return nil
 	})
 	return nil
-}
-
-func bindings(c *config.Config) map[string]nacos.Binding {
-	all := make(map[string]nacos.Binding)
-	for name, binding := range c.Gateway.Backends.Bindings() {
-		all[name] = nacos.Binding(binding)
-	}
-	return all
 }
 
 func (s *Service) startGateway(ctx context.Context, setup *config.Setup) error {
@@ -159,7 +154,7 @@ func (s *Service) serve(_ context.Context, setup *config.Setup) (err error) {
 		return nil
 	})
 	s.main.serve(s.Gateway, s.failed)
-	s.admin.serve(admin.New(admin.Options{Gateway: s.Gateway, Audit: s.audit, Metrics: s.metrics}), s.failed)
+	s.admin.serve(admin.New(admin.Options{Gateway: s.Gateway, Audit: s.audit, Nacos: s.Nacos, Metrics: s.metrics, SinkMetrics: s.sinkMetrics}), s.failed)
 	s.log.Info("serving", "url", s.URL()+"/mcp", "admin", s.AdminURL(), "policy", s.Gateway.Policy().Version())
 	if s.Nacos != nil {
 		s.publication, err = s.Nacos.PublishGateway(s.main.address, setup.Config.TLS != nil)

@@ -1,0 +1,53 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+)
+
+// action returns the record of something that the admin does.
+func (r *request) action(name string) *audit.Record {
+	tokenID := r.TokenID
+	if r.Token == "" {
+		tokenID = tokenID[:min(len(tokenID), 12)] // enough of an API key's hash to block it by
+	}
+	return &audit.Record{
+		Event: audit.AdminAction, RequestID: r.id, Policy: r.Policy.Version(), Source: r.Source, TokenID: tokenID,
+		Issuer: r.Issuer, Tenant: r.Tenant, Subject: r.Subject, Agent: r.Agent, Roles: r.Access.Roles(),
+		Detail: map[string]string{"action": name},
+	}
+}
+
+// act makes a change only once its records are written. If it then fails, each is followed by one that says so.
+func (r *request) act(change func() error, records ...*audit.Record) (err error) {
+	written := 0
+	for ; written < len(records); written++ {
+		if r.Audit.Write(records[written]) != nil {
+			err = failf(http.StatusServiceUnavailable, "the audit log cannot be written, so nothing was done")
+			break
+		}
+	}
+	if err == nil {
+		err = change()
+	}
+	if err != nil {
+		for _, record := range records[:written] {
+			record.Detail["result"] = "failed"
+			record.Error = err.Error()
+			r.Audit.Conclude(record)
+		}
+	}
+	return err
+}
+
+// forbid refuses an admin who lacks a right, and records it if a change was wanted.
+func (r *request) forbid(format string, args ...any) error {
+	if r.http.Method == http.MethodPost {
+		record := r.action("refused")
+		record.Outcome, record.Error, record.Detail["request"] = "forbidden", fmt.Sprintf(format, args...), r.http.Pattern
+		r.Audit.Refuse(r.Issuer+"\x00"+r.Tenant+"\x00"+r.Subject, record)
+	}
+	return failf(http.StatusForbidden, format, args...)
+}

@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/gateway/pin"
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+// A Revision names one definition of a tool.
+type Revision struct {
+	Server string `json:"server"`
+	Tool   string `json:"tool"`
+	Digest string `json:"digest"`
+}
+
+// A Change is a definition that waits to be accepted.
+type Change struct {
+	Revision
+	// Accepted is the digest that was accepted last, and is empty for a new tool.
+	Accepted string `json:"accepted,omitempty"`
+	// Diff goes from that definition to this one, in unified form.
+	Diff      string `json:"diff"`
+	CanAccept bool   `json:"can_accept"`
+}
+
+// An Acceptance is the request to accept definitions, and its answer.
+type Acceptance struct {
+	Tools []Revision `json:"tools"`
+}
+
+func (e *entry) revision() Revision { return Revision{e.Server, e.Name, e.offered.Digest.String()} }
+
+// waiting returns each definition that waits once, however many editions have it.
+func (r *request) waiting() []*entry {
+	seen := make(map[Revision]bool)
+	anyWaits := func(s shelf) bool { return slices.ContainsFunc(s.entries, (*entry).isPending) }
+	return slices.DeleteFunc(r.entries(r.currentInventory(), anyWaits), func(e *entry) bool {
+		if !e.isPending() || seen[e.revision()] {
+			return true
+		}
+		seen[e.revision()] = true
+		return false
+	})
+}
+
+// mayAccept needs the right over every tenant that reaches the server, since a pin holds for them all.
+func (r *request) mayAccept(e *entry) bool {
+	return r.Access.CanFor(policy.RightManage, everyone, e.Item) || r.reachOf(e.Server, "").all(policy.RightManage, e.Item)
+}
+
+func (r *request) changes() (any, error) {
+	return pageOf(r, r.waiting(), func(e *entry) Change {
+		var last pin.Pin
+		if pins := r.Gateway.Pins(e.Server, e.Name); len(pins) > 0 {
+			last = pins[len(pins)-1]
+		}
+		diff := udiff.Unified("accepted", "offered", layOut([]byte(last.Definition)), layOut(e.offered.JSON.Bytes()))
+		return Change{e.revision(), last.Digest, diff, r.mayAccept(e)}
+	})
+}
+
+// layOut sorts keys, as a digest does, and writes escaped letters out, so that a reader sees what a model would.
+func layOut(definition []byte) string {
+	text, err := jsontext.AppendFormat(nil, definition, jsontext.WithIndent("  "), jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return string(definition)
+	}
+	return string(text) + "\n"
+}
+
+func (r *request) accept() (any, error) {
+	var wanted Acceptance
+	if err := r.decode(&wanted); err != nil {
+		return nil, err
+	} else if len(wanted.Tools) == 0 {
+		return nil, failf(http.StatusBadRequest, "tools must list the server, tool and digest of each definition to accept")
+	}
+	waiting := make(map[Revision]*entry)
+	for _, e := range r.waiting() {
+		waiting[e.revision()] = e
+	}
+	var pins []pin.Pin
+	var records []*audit.Record
+	for _, revision := range wanted.Tools {
+		e := waiting[revision]
+		if delete(waiting, revision); e == nil {
+			return nil, failf(http.StatusConflict, "no definition of %.100s/%.200s with that digest waits; it may have changed again, so look at the diff anew", revision.Server, revision.Tool)
+		} else if !r.mayAccept(e) {
+			return nil, r.forbid(`accepting %s needs the right "manage" over every tenant that can reach its server`, e.Item)
+		}
+		record := r.action("tools.accept")
+		record.Server, record.Tool, record.Detail["digest"] = e.Server, e.Name, revision.Digest
+		records = append(records, record)
+		pins = append(pins, pin.Pin{Server: e.Server, Tool: e.Name, Digest: revision.Digest, Definition: string(e.offered.JSON.Bytes()), By: r.CallerID, Time: time.Now().UTC()})
+	}
+	return wanted, r.act(func() error { return r.Gateway.Accept(r.http.Context(), pins) }, records...)
+}
