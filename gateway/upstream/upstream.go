@@ -97,6 +97,8 @@ type Reply struct {
 	Questions, State rawjson.Value
 	// TTL is how many milliseconds the result may be cached, if the backend says.
 	TTL rawjson.Value
+	// Status is the HTTP status of a REST service's answer, and zero for any other.
+	Status int
 
 	buffer *wire.Buffer
 }
