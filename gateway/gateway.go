@@ -20,6 +20,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/limit"
 	"github.com/mcpgateway/mcp-gateway/gateway/pin"
@@ -166,6 +167,13 @@ func (g *Gateway) swapLocked(next *state) {
 	close(before.replaced)
 	if next.fleet.Ready && (!before.fleet.Ready || next.policy != before.policy || next.fleet.Catalog != before.fleet.Catalog) {
 		g.warnOfUnmatchedLocked(next)
+	}
+	if next.fleet.Ready && (!before.fleet.Ready || next.fleet.Catalog != before.fleet.Catalog) {
+		var names []string
+		for tool := range next.fleet.Catalog.All(catalog.Tools) {
+			names = append(names, tool.Item.String())
+		}
+		g.audit.SetTools(names)
 	}
 }
 

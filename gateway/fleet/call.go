@@ -89,10 +89,8 @@ func (s *Snapshot) route(ctx context.Context, c *Call, do func(upstream.Session)
 		return nil, fmt.Errorf("%w: %w", ErrNoInstance, err)
 	}
 	slot, err := r.tryInstances(ctx, c, do)
-	if bad, ok := errors.AsType[*upstream.BadResponse](err); ok {
-		if bad.Body = r.safe(bad.Body); bad.Status == http.StatusUnauthorized {
-			r.connection.credentials.Drop(c.Token, credential)
-		}
+	if upstream.StatusOf(err) == http.StatusUnauthorized {
+		r.connection.credentials.Drop(c.Token, credential)
 	}
 	return slot, err
 }
@@ -132,6 +130,9 @@ func (s *slot) try(ctx context.Context, c *Call, do func(upstream.Session) error
 		return do(session)
 	})
 	_, unopened := errors.AsType[notOpened](err)
+	if bad, ok := errors.AsType[*upstream.BadResponse](err); ok && !unopened { // a handshake's error is shared, and never quoted
+		bad.Body = i.quotable(bad.Body)
+	}
 	c.Sent = c.Sent || !unopened && !errors.Is(err, upstream.ErrNotSent) && !errors.Is(err, upstream.ErrSessionLost) && !errors.Is(err, errBecameStateful)
 
 	outcome := judge(ctx, err)
