@@ -1,0 +1,125 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+)
+
+//go:embed load.lua
+var script string
+
+// endMark ends the one argument of each call, and so must come back near the end of each answer.
+const endMark = "the-end"
+
+// A load is what the clients send.
+type load struct {
+	server      string // default legacy
+	size        int    // of the argument; zero lists tools instead
+	structured  bool
+	modern      bool // the client's era
+	callers     int  // default 1; more send no session
+	connections int  // default 32
+}
+
+// text is like a tool's output: words, digits, quotes and line breaks, which JSON has to escape.
+func text(size int) string {
+	const line = `Order 4411 of \"Example Trading\" left the warehouse at noon, and should arrive in 3 days.\n`
+	filler := size - len(endMark)
+	return strings.Repeat(line, filler/len(line)) + strings.Repeat("x", filler%len(line)) + endMark
+}
+
+func records(size int) string {
+	var all strings.Builder
+	for i := 0; all.Len() < size; i++ {
+		fmt.Fprintf(&all, `{"id":%d,"customer":"Example Trading %d","paid":true,"tags":["export","rush"],"amount":1249.50},`, i, i)
+	}
+	return all.String() + `"` + endMark + `"`
+}
+
+// An exchange is a load's request to one proxy, and what its answer must have.
+type exchange struct {
+	url, body string
+	header    http.Header
+	tokens    []string
+	expected  string
+	least     int
+}
+
+func (l load) against(p *proxy) exchange {
+	server, tool, arguments := cmp.Or(l.server, "legacy"), "echo", `{"text":"`+text(max(l.size, len(endMark)))+`"}`
+	if l.structured {
+		tool, arguments = "store", `{"records":[`+records(l.size)+`]}`
+	}
+	e := exchange{url: p.url + "/mcp", tokens: tokens("caller", cmp.Or(l.callers, 1)), expected: endMark, least: l.size, header: http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, wire.HeaderVersion: {wire.NewestLegacy},
+	}}
+	method, params := wire.CallTool, fmt.Sprintf(`"name":"%s__%s","arguments":%s`, server, tool, arguments)
+	if l.size == 0 {
+		server, method, params = "list", wire.ListTools, ""
+		e.tokens, e.expected, e.least = tokens("lister", 1), "tool_999", len(manyTools)
+	}
+	switch {
+	case p.isNginx:
+		e.url = p.url + "/" + server
+		e.header.Set(wire.HeaderSession, "bench")
+	case l.modern:
+		params += `,"_meta":{"` + wire.MetaVersion + `":"` + wire.Modern + `","` + wire.MetaCapabilities + `":{},"` + wire.MetaClientInfo + `":{"name":"bench","version":"1"}}`
+		e.header[wire.HeaderVersion], e.header[wire.HeaderMethod], e.header[wire.HeaderName] = []string{wire.Modern}, []string{method}, []string{server + "__" + tool}
+	case server != "common":
+		e.header.Set(wire.HeaderSession, e.initialize())
+	}
+	e.body = `{"jsonrpc":"2.0","id":@ID@,"method":"` + method + `","params":{` + params + `}}`
+	return e
+}
+
+func (e exchange) request(method, body string) *http.Request {
+	request := must(http.NewRequest(method, e.url, strings.NewReader(body)))
+	request.Header = e.header.Clone()
+	request.Header.Set("Authorization", "Bearer "+e.tokens[0])
+	return request
+}
+
+func (e exchange) initialize() (session string) {
+	response := must(http.DefaultClient.Do(e.request(http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"`+wire.NewestLegacy+`"}}`)))
+	defer response.Body.Close()
+	return response.Header.Get(wire.HeaderSession)
+}
+
+// A sample is what one run of a load cost.
+type sample struct {
+	cpu, p50, p99 time.Duration // cpu is per correct answer
+	rate, peakMiB float64
+}
+
+// run has wrk send the load as fast as it is answered. One wrong answer ends the benchmark.
+func (l load) run(p *proxy, e exchange, seconds int) sample {
+	var header strings.Builder
+	check(e.header.Write(&header))
+	for name, text := range map[string]string{"load.lua": script, "body": e.body, "header": header.String(), "tokens": strings.Join(e.tokens, "\n")} {
+		check(os.WriteFile(filepath.Join(workDir, name), []byte(text), 0o600))
+	}
+	wrk := exec.Command("wrk", "-t1", fmt.Sprint("-c", cmp.Or(l.connections, 32)), fmt.Sprint("-d", seconds), "--timeout", "30s", "-s", "load.lua",
+		e.url, "--", "body", "header", "tokens", e.expected, fmt.Sprint(e.least))
+	wrk.Dir = workDir
+	before := p.cpu()
+	output := string(must(wrk.CombinedOutput()))
+	used := p.cpu() - before
+
+	var answers, micros, wrong, p50, p99 time.Duration
+	_, result, _ := strings.Cut(output, "RESULT ")
+	if _, err := fmt.Sscan(result, &answers, &micros, &wrong, &p50, &p99); err != nil || wrong > 0 || answers == 0 {
+		panic("wrong answers:\n" + output)
+	}
+	return sample{used / answers, p50 * time.Microsecond, p99 * time.Microsecond, float64(answers) / float64(micros) * 1e6, p.memory("VmHWM")}
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+// Command bench measures the built gateway beside nginx, on two cores. docs/performance.md has the method.
+//
+//	go run ./test/bench [-only REGEXP]
+package main
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// A side is a proxy under a load.
+type side struct {
+	start func() *proxy
+	load  load
+}
+
+// A comparison holds the CPU per answer of one side to a multiple of another's.
+type comparison struct {
+	name              string
+	target            float64
+	subject, baseline side
+}
+
+func besideNginx(name string, target float64, l load) comparison {
+	return comparison{name + ", against nginx", target, side{variant{}.start, l}, side{startNginx, l}}
+}
+
+func usual(l load) side { return side{variant{}.start, l} }
+
+var (
+	small       = load{size: 200}
+	comparisons = []comparison{
+		besideNginx("200 B", 2, small),
+		besideNginx("64 KiB of text", 2, load{size: 64 << 10}),
+		besideNginx("64 KiB structured", 2, load{size: 64 << 10, structured: true}),
+		besideNginx("5 MiB of text", 2, load{size: 5 << 20, connections: 4}),
+		besideNginx("5 MiB structured", 2, load{size: 5 << 20, structured: true, connections: 4}),
+		besideNginx("List of 1,000 tools", 0.5, load{}),
+		{"Era: legacy client, modern backend, against both legacy", 1.3, usual(load{size: 200, server: "modern"}), usual(small)},
+		{"Era: modern client, legacy backend, against both legacy", 1.3, usual(load{size: 200, modern: true}), usual(small)},
+		{"Era: both modern, against both legacy", 1.3, usual(load{size: 200, modern: true, server: "modern"}), usual(small)},
+		{"Schema and a rule, against neither", 1.3, side{variant{rule: true}.start, small}, side{variant{noSchema: true}.start, small}},
+		{"10,000 tenants and rules and 500 servers, against 10, 10 and 1", 1.1, side{variant{scale: 10_000}.start, small}, side{variant{scale: 10}.start, small}},
+		{"10,000 callers, against one", 1.2, usual(load{size: 200, server: "common", callers: 10_000}), usual(load{size: 200, server: "common"})},
+		{"REST at 200 B, against MCP", 1.5, side{variant{rest: true}.start, load{size: 200, server: "rest"}}, usual(small)},
+		{"REST at 64 KiB, against MCP", 1.5, side{variant{rest: true}.start, load{size: 64 << 10, server: "rest"}}, usual(load{size: 64 << 10})},
+	}
+
+	only    = flag.String("only", "", "run only what matches this `regexp`; beside the table's rows there are latency, idle and peak")
+	rounds  = flag.Int("rounds", 3, "runs of each side, of which the median counts")
+	seconds = flag.Int("seconds", 3, "length of a run")
+
+	workDir, binary, backendAddress string
+)
+
+func main() {
+	flag.Parse()
+	workDir = must(os.MkdirTemp("", "mcp-gateway-bench-"))
+	defer os.RemoveAll(workDir)
+	binary = filepath.Join(workDir, "mcp-gateway")
+	mustRun("go", "build", "-o", binary, "github.com/mcpgateway/mcp-gateway/cmd/mcp-gateway")
+
+	// The backend and the load generator share core 0.
+	runtime.GOMAXPROCS(1)
+	mustRun("taskset", "--all-tasks", "--cpu-list", "--pid", "0", strconv.Itoa(os.Getpid()))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	backendAddress = listener.Addr().String()
+	go func() { check(http.Serve(listener, http.HandlerFunc(serveBackend))) }()
+
+	chosen := regexp.MustCompile(*only).MatchString
+	fmt.Println("| Work | CPU per answer | Baseline | Ratio | Target | Answers/s | p50 | p99 | Peak MiB |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
+	for _, c := range comparisons {
+		if chosen(c.name) {
+			c.report()
+		}
+	}
+	fmt.Println()
+	for _, other := range []struct {
+		name   string
+		report func()
+	}{{"latency", reportLatency}, {"idle", reportIdleMemory}, {"peak", reportPeakMemory}} {
+		if chosen(other.name) {
+			other.report()
+		}
+	}
+}
+
+// report alternates the two sides, so that a change in the machine's mood touches both.
+func (c comparison) report() {
+	sides := []side{c.subject, c.baseline}
+	var runs [2]func(seconds int) sample
+	for i, s := range sides {
+		p := s.start()
+		defer p.stop()
+		e := s.load.against(p)
+		runs[i] = func(seconds int) sample { return s.load.run(p, e, seconds) }
+		runs[i](1 + s.load.callers/5000) // to warm up, until every token has been seen
+	}
+	var subjects []sample
+	var baselines []time.Duration
+	var ratios []float64
+	for range *rounds {
+		subject, baseline := runs[0](*seconds), runs[1](*seconds)
+		subjects, baselines, ratios = append(subjects, subject), append(baselines, baseline.cpu), append(ratios, float64(subject.cpu)/float64(baseline.cpu))
+	}
+	slices.SortFunc(subjects, func(a, b sample) int { return cmp.Compare(a.cpu, b.cpu) })
+	s, verdict := subjects[len(subjects)/2], "met"
+	if median(ratios) > c.target {
+		verdict = "missed"
+	}
+	fmt.Printf("| %s | %s | %s | %.2f | %g, %s | %.0f | %s | %s | %.0f |\n",
+		c.name, micros(s.cpu), micros(median(baselines)), median(ratios), c.target, verdict, s.rate, micros(s.p50), micros(s.p99), s.peakMiB)
+}
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func micros(d time.Duration) string {
+	if d >= time.Millisecond {
+		return fmt.Sprintf("%.1f ms", float64(d)/1e6)
+	}
+	return fmt.Sprintf("%.1f µs", float64(d)/1e3)
+}
+
+func mustRun(command ...string) {
+	if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%s: %v\n%s", command[0], err, output))
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
