@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -13,11 +14,13 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -139,4 +142,17 @@ func TestEachTenantHasItsOwnCatalogOnEveryWayIn(t *testing.T) {
 			assert.Equal(t, "unknown_tool", a.call("of_"+other, `{}`).Outcome())
 		}
 	}
+}
+
+func TestRealBackendReadsWhoIsCallingFromHeadersThatNoCallerCanSet(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "crm"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "whoami"}, func(_ context.Context, call *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, []string, error) {
+		subject, err := url.PathUnescape(call.Extra.Header.Get("X-MCP-Subject"))
+		return nil, append(call.Extra.Header.Values("X-MCP-Tenant"), subject, call.Extra.Header.Get("X-MCP-Roles")), err
+	})
+	backend := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	t.Cleanup(backend.Close)
+	g := gt.Start(t, gt.Setup{Config: governedServer(backend.URL, "identity: headers"), Policy: governedPolicy})
+	r := g.Client("acme", "张 三+1%").With("X-MCP-Tenant", "globex").Call("crm__whoami", `{}`)
+	assert.JSONEq(t, `["acme","张 三+1%","all"]`, r.Text())
 }
