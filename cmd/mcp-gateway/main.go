@@ -61,6 +61,8 @@ func newRootCommand() *cobra.Command {
 		newTokenCommand(a),
 		newServeCommand(a),
 		newDemoCommand(a),
+		newRegisterCommand(a),
+		newDoctorCommand(a),
 		newVersionCommand(),
 	)
 	return root

@@ -8,11 +8,15 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
@@ -112,4 +116,139 @@ func withheldProblem(w catalog.Withheld) (registry.Problem, bool) {
 	}
 	cause := fmt.Sprintf("the %s %q is withheld: %s", w.Item.Kind, wire.Excerpt(w.Item.Name, 128), wire.Excerpt(w.Reason.Error(), 300))
 	return registry.Problem{Server: w.Item.Server, Cause: cause, Fix: fix}, !errors.Is(w.Reason, catalog.ErrDisabled)
+}
+
+// Investigate returns the snapshot's problems, after trying the other transport and its usual path on each instance that is down.
+// Where one of those answers, the problem says so instead.
+func (s *Snapshot) Investigate(ctx context.Context) []registry.Problem {
+	problems := slices.Clone(s.Problems)
+	var trying sync.WaitGroup
+	var mu sync.Mutex
+	for _, server := range s.servers {
+		for _, r := range server.releases {
+			for _, i := range r.instances {
+				c := i.condition()
+				at := slices.Index(s.Problems, c.problem)
+				if !c.down || at < 0 {
+					continue
+				}
+				trying.Go(func() {
+					if found := i.findElsewhere(ctx); found != nil {
+						mu.Lock()
+						defer mu.Unlock()
+						problems[at] = i.misplaced(found)
+					}
+				})
+			}
+		}
+	}
+	trying.Wait()
+	return problems
+}
+
+// findElsewhere returns a stand-in for the instance that completes a handshake, or nil.
+func (i *instance) findElsewhere(ctx context.Context) *instance {
+	other, usualPath, ownPath := registry.SSE, "sse", "mcp"
+	if i.transport == registry.SSE {
+		other, usualPath, ownPath = registry.Streamable, "mcp", "sse"
+	}
+	u, err := url.Parse(i.url)
+	if err != nil || i.transport != registry.SSE && i.transport != registry.Streamable {
+		return nil
+	}
+	beside := func(name string) string {
+		moved := *u
+		moved.Path, moved.RawPath = path.Join("/", path.Dir(strings.TrimSuffix(u.Path, "/")), name), ""
+		return moved.String()
+	}
+	for _, guess := range []registry.Instance{{URL: i.url, Transport: other}, {URL: beside(usualPath), Transport: other}, {URL: beside(ownPath), Transport: i.transport}} {
+		standIn := &instance{release: i.release, url: guess.URL, transport: guess.Transport}
+		if (guess.URL != i.url || guess.Transport != i.transport) && standIn.shakesHands(ctx) {
+			return standIn
+		}
+	}
+	return nil
+}
+
+func (i *instance) shakesHands(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	backend, err := i.connect()
+	if err != nil {
+		return false
+	}
+	defer backend.Close()
+	session, err := backend.Open(ctx, i.ownClient())
+	if err == nil {
+		session.Close()
+	}
+	return err == nil
+}
+
+func (i *instance) misplaced(found *instance) registry.Problem {
+	format := "set the entry's exportPath to %s and its protocol to mcp-%s"
+	switch i.origin.Kind {
+	case registry.Configured:
+		format = "end its URL in %s, and set transport to %s"
+	case registry.PlainService:
+		format = "set the instance's metadata mcp.path to %s and mcp.transport to %s"
+	}
+	return registry.Problem{
+		Server: i.server, Fix: fmt.Sprintf(format, found.path(), found.transport),
+		Cause: fmt.Sprintf("%s is listed as %s at %s, but serves %s at %s", i.address, i.transportName(), i.path(), found.transportName(), found.path()),
+	}
+}
+
+// Unseen returns the servers that a policy shows to nobody, and the pins that hide one from a tenant. It does no I/O.
+func (s *Snapshot) Unseen(p *policy.Policy) []registry.Problem {
+	var problems []registry.Problem
+	for _, server := range s.Catalog.Servers() {
+		report := func(cause, fix string) {
+			problems = append(problems, registry.Problem{Server: server.Name, Cause: cause, Fix: fix})
+		}
+		tenants := p.TenantsThatReach(server.Name)
+		if len(tenants) == 0 {
+			report("no tenant may see this server", fmt.Sprintf("add %s to a tenant's servers in the policy, and allow %q in one of its roles", server.Name, server.Name+"/*"))
+		} else if isHidden(server, p) {
+			report("no tenant may see this server, as no role allows anything on it", fmt.Sprintf("allow %q in a role that the tenant %s has", server.Name+"/*", tenants[0]))
+		}
+		for _, tenant := range tenants {
+			if version := pinOf(p, tenant, server.Name); version != "" && len(server.Listings) > 0 && !hasVersion(server, version) {
+				report(fmt.Sprintf("the tenant %s is pinned to version %s, which has no instance that answers, and so sees nothing of this server", tenant, version),
+					fmt.Sprintf("start that version, or change tenants.%s.versions in the policy", tenant))
+			}
+		}
+	}
+	return problems
+}
+
+// isHidden reports whether a server lists something, and no tenant may see any of it.
+func isHidden(server *catalog.Server, p *policy.Policy) (hidden bool) {
+	for _, listing := range server.Listings {
+		for list := range catalog.Lists {
+			for _, item := range listing.Items(catalog.List(list)) {
+				if hidden = len(p.TenantsThatSee(item.Item)) == 0; !hidden {
+					return false
+				}
+			}
+		}
+	}
+	return hidden
+}
+
+func pinOf(p *policy.Policy, tenant, server string) string {
+	access, err := p.Access(&policy.Caller{CallerID: policy.CallerID{Tenant: tenant}})
+	if err != nil {
+		return "" // the tenant is blocked
+	}
+	return access.Version(server)
+}
+
+func hasVersion(server *catalog.Server, version string) bool {
+	for edition := range server.Listings {
+		if edition.Version == version {
+			return true
+		}
+	}
+	return false
 }

@@ -115,7 +115,7 @@ func (p *problems) oneOf(path, value string, allowed ...string) {
 }
 
 func (o ServerOptions) validate() error {
-	p := problems{o.Credential.Validate()}
+	p := problems{yamlfile.Under("nacos", o.Nacos.Validate()), o.Credential.Validate()}
 	o.validateSource(&p)
 	p.oneOf("transport", string(o.Transport), string(registry.Streamable), string(registry.SSE))
 	p.oneOf("identity", o.Identity, identityHeaders, identityNone)

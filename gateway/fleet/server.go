@@ -86,6 +86,12 @@ func (s *server) summarize() {
 		s.tried = s.tried && !slices.ContainsFunc(r.instances, func(i *instance) bool { return !i.condition().tried })
 	}
 	listed.Default, listed.Canary = s.choose()
+	if !slices.ContainsFunc(s.entry.Releases, func(r registry.Release) bool { return len(r.Instances) > 0 }) {
+		s.problems = append(s.problems, registry.Problem{
+			Server: s.entry.Name, Cause: "it has no instance that may take traffic",
+			Fix: "start one, and see in Nacos that it is enabled and healthy, with a weight above 0",
+		})
+	}
 	if c := s.settings.Canary; c != nil && !s.isServed(c.Version) && s.tried {
 		s.problems = append(s.problems, registry.Problem{
 			Server: s.entry.Name, Cause: "the canary's version " + c.Version + " has no instance that answers, so all callers get " + listed.Default,

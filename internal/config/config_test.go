@@ -125,7 +125,7 @@ func TestPolicyInNacosIsLeftToTheCaller(t *testing.T) {
 	s, err := LoadSetup("gateway.yaml", func(c *Config) { c.Listen = ":1" })
 	require.NoError(t, err)
 	where, _ := s.Config.Policy.Nacos()
-	assert.Equal(t, NacosConfig{"public", "G", "p.yaml"}, where)
+	assert.Equal(t, "nacos://public/G/p.yaml", where.String())
 	assert.Nil(t, s.Policy)
 	assert.EqualValues(t, ":1", s.Config.Listen)
 }

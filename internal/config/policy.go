@@ -8,22 +8,16 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
 // A PolicySource is a file's path, or nacos://NAMESPACE/GROUP/DATA_ID.
 type PolicySource string
 
-// A NacosConfig names one config in Nacos.
-type NacosConfig struct{ Namespace, Group, DataID string }
-
 // Nacos returns the config that s names, if it names one.
-func (s PolicySource) Nacos() (_ NacosConfig, ok bool) {
-	rest, ok := strings.CutPrefix(string(s), "nacos://")
-	parts := strings.Split(rest, "/")
-	if !ok || len(parts) != 3 || slices.Contains(parts, "") {
-		return NacosConfig{}, false
-	}
-	return NacosConfig{parts[0], parts[1], parts[2]}, true
+func (s PolicySource) Nacos() (_ nacos.ConfigRef, ok bool) {
+	ref, err := nacos.ParseConfigRef(string(s))
+	return ref, err == nil
 }
 
 func (s PolicySource) inNacos() bool {

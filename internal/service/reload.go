@@ -16,7 +16,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/policy"
-	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
 // reloader is what is in force, which changes to the files and to policies in Nacos both build on.
@@ -55,7 +54,7 @@ func (s *Service) watchPolicy(ctx context.Context, source config.PolicySource, s
 	if !inNacos {
 		return nil
 	}
-	return s.Nacos.WatchConfig(ctx, nacos.ConfigRef(ref), func(text []byte) error {
+	return s.Nacos.WatchConfig(ctx, ref, func(text []byte) error {
 		p, err := policy.Parse(string(source), text)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -118,8 +117,8 @@ func (s *Service) putInForce(next config.Setup, apply func(gateway.Config) error
 	if err != nil {
 		return c.Locate(err)
 	}
-	if s.Nacos != nil && !maps.Equal(bindings(c), bindings(s.setup.Config)) {
-		s.Nacos.SetBindings(bindings(c))
+	if bindings := c.Gateway.Backends.Bindings(); s.Nacos != nil && !maps.Equal(bindings, s.setup.Config.Gateway.Backends.Bindings()) {
+		s.Nacos.SetBindings(bindings)
 	}
 	s.setup, s.auth = next, authenticator
 	s.healthy.Set(1)

@@ -96,7 +96,7 @@ func TestDeadNodeIsPassedOverAndDiagnosed(t *testing.T) {
 	twoNodes := func(o *Options) { o.Addresses = []string{"[::1]:" + port + "," + f.web.URL} }
 	assert.Empty(t, f.watch(t, login("secret"), twoNodes).AwaitServers(t, crm).Problems)
 
-	problems := f.client(t, login("secret"), twoNodes).Diagnose(t.Context())
+	problems := f.client(t, login("secret"), twoNodes).Diagnose(t.Context()).Problems
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Cause, "HTTP port: reaching [::1]:"+port)
 }
@@ -105,17 +105,17 @@ func TestDiagnosis(t *testing.T) {
 	t.Parallel()
 	f := newFake(t)
 	f.list(public, "crm", "a")
-	assert.Empty(t, f.client(t).Diagnose(t.Context()))
+	assert.Empty(t, f.client(t).Diagnose(t.Context()).Problems)
 
 	f.list(legacyNamespace, "crm", "copy")
 	f.list(legacyNamespace, "orders", "b")
-	problems := f.client(t).Diagnose(t.Context())
+	problems := f.client(t).Diagnose(t.Context()).Problems
 	require.Len(t, problems, 1)
 	assert.Equal(t, "orders", problems[0].Server)
 	assert.Contains(t, problems[0].Fix, `Add "nacos-default-mcp" to nacos.namespaces`)
 
 	f.crash()
-	problems = f.client(t).Diagnose(t.Context())
+	problems = f.client(t).Diagnose(t.Context()).Problems
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Cause, "answers HTTP, but not gRPC")
 }

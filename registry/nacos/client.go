@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
@@ -19,6 +20,9 @@ type Client struct {
 	timing  timing
 	scope   atomic.Pointer[scope]
 	metrics *metrics
+	answers func(ctx context.Context, address string) bool
+	// guestsRefused is when Nacos last refused to list the legacy namespace, in Unix seconds.
+	guestsRefused atomic.Int64
 
 	closed  context.Context
 	close   context.CancelFunc
@@ -40,7 +44,7 @@ func New(o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: o, cluster: cluster, timing: defaultTiming, metrics: &metrics{}}
+	c := &Client{options: o, cluster: cluster, timing: defaultTiming, metrics: &metrics{}, answers: o.accepts}
 	if o.Metrics != nil {
 		if err := o.Metrics.Register(c.metrics); err != nil {
 			return nil, err
@@ -52,7 +56,7 @@ func New(o Options) (*Client, error) {
 }
 
 // SetBindings replaces [Options.Bindings]. A view that reflects them follows shortly.
-func (c *Client) SetBindings(bindings map[string]Binding) {
+func (c *Client) SetBindings(bindings map[string]registry.Binding) {
 	close(c.scope.Swap(newScope(c.options.Namespaces, c.options.Groups, bindings)).replaced)
 }
 

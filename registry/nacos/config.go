@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/registry/internal/ident"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
@@ -21,13 +22,11 @@ type ConfigRef struct {
 	Namespace, Group, DataID string
 }
 
-// IsConfigRef reports whether text is meant as a [ConfigRef] rather than as a file's path.
-func IsConfigRef(text string) bool { return strings.HasPrefix(text, configScheme) }
-
 // ParseConfigRef reads nacos://NAMESPACE/GROUP/DATA_ID. An empty namespace is public.
 func ParseConfigRef(text string) (ConfigRef, error) {
-	parts := strings.Split(strings.TrimPrefix(text, configScheme), "/")
-	if !IsConfigRef(text) || len(parts) != 3 || parts[1] == "" || parts[2] == "" || !idPattern.MatchString(strings.Join(parts, "")) {
+	rest, ok := strings.CutPrefix(text, configScheme)
+	parts := strings.Split(rest, "/")
+	if !ok || len(parts) != 3 || parts[1] == "" || parts[2] == "" || !ident.Valid(strings.Join(parts, "")) {
 		return ConfigRef{}, errors.New("a config in Nacos is written nacos://NAMESPACE/GROUP/DATA_ID, such as nacos://public/DEFAULT_GROUP/policies.yaml")
 	}
 	return ConfigRef{cmp.Or(parts[0], remote.Public), parts[1], parts[2]}, nil

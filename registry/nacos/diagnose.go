@@ -11,29 +11,28 @@ import (
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
-// legacyNamespace is where Nacos 3.0.0 and the Python wrapper 0.3 write, whatever namespace their user chose.
-const legacyNamespace = "nacos-default-mcp"
-
 // Diagnose looks for reasons why servers would not be found: the ports, the login, permissions, namespaces,
 // and servers that are registered where the client does not look. A problem of that last kind names its server.
-// It includes the problems that a view would have now, and leaves the saved view alone.
-func (c *Client) Diagnose(ctx context.Context) []registry.Problem {
+// It returns the view as it is now, with those problems added, and leaves the saved view alone.
+func (c *Client) Diagnose(ctx context.Context) registry.View {
 	conn, problems := c.checkNodes(ctx)
 	if conn == nil {
-		return problems
+		return registry.View{Problems: problems, StaleSince: time.Now()}
 	}
 	defer conn.Close()
 	if err := c.cluster.Login(); errors.Is(err, remote.ErrLogin) {
 		// Each refusal from here on would only repeat this.
-		return append(problems, registry.Problem{Cause: fmt.Sprintf("cannot log in to Nacos as %q: %v", c.options.Username, err), Fix: fixLogin})
+		problems = append(problems, registry.Problem{Cause: fmt.Sprintf("cannot log in to Nacos as %q: %v", c.options.Username, err), Fix: fixLogin})
+		return registry.View{Problems: problems, StaleSince: time.Now()}
 	}
 	watched := c.lookOnce(ctx, conn, c.scope.Load())
-	problems = append(problems, watched.view(time.Now()).Problems...)
+	view := watched.view(time.Now())
 
 	// Listing namespaces may take rights that discovery does not need. Without them, we look only where we can guess.
 	namespaces, _ := c.cluster.Namespaces(ctx)
 	everywhere := c.lookOnce(ctx, conn, c.widen(ctx, watched.scope, namespaces))
-	return tidy(slices.Concat(problems, checkNamespaces(watched, namespaces), strays(watched, everywhere)))
+	view.Problems = tidy(slices.Concat(problems, view.Problems, checkNamespaces(watched, namespaces), strays(watched, everywhere)))
+	return view
 }
 
 // checkNodes tries both ports of each node, and returns a connection if there can be one.

@@ -16,7 +16,7 @@ type timing struct {
 	coalesce    time.Duration // the pause after each view, in which changes gather
 	save        time.Duration // the least time between two writes of the saved view
 	halfWritten time.Duration // how long a missing document is taken to be on its way
-	hold        time.Duration // how long instances get to come back to a Nacos that has
+	hold        time.Duration // how long instances get to come back to a Nacos that has, before they must answer
 	linger      time.Duration
 }
 
@@ -36,6 +36,8 @@ type discovery struct {
 	outage     error     // why there is no connection
 	heldSince  time.Time // when the connection came back after an outage, while anything is held
 	empty      bool      // Nacos is back, but no instance is
+	absentees  []absentee
+	silent     map[string]bool // the addresses of absentees that have stopped answering
 	staleSince time.Time
 	servers    map[string]*registry.Server // of the last view
 }
@@ -95,6 +97,7 @@ func (d *discovery) remove(e *entry) {
 // catchUp reads all that is due, and whatever that leads to. Only the entries that it touches are worked out again.
 func (d *discovery) catchUp(now time.Time) {
 	conn := d.last.conn
+	d.absentees = nil
 	d.resolveOutdated(now)
 	for conn != nil && (d.mirror.fetch(conn, now) || conn.Err() == nil && d.mirror.listen(conn)) {
 		d.resolveOutdated(now)
@@ -129,7 +132,7 @@ func (d *discovery) release(now time.Time) {
 		d.mirror.releaseDocuments()
 	}
 	if over {
-		d.mirror.releaseHosts()
+		d.releaseHosts(waited)
 	}
 	if !holding {
 		d.heldSince = time.Time{}
@@ -139,6 +142,9 @@ func (d *discovery) release(now time.Time) {
 func (d *discovery) view(now time.Time) registry.View {
 	problems, stale := d.sourceProblems()
 	servers, entryProblems := d.scope.assign(d.entries, len(problems) == 0 && d.last.scope == d.scope)
+	for _, a := range d.absentees {
+		problems = append(problems, a.problem())
+	}
 	before := d.servers
 	d.servers = make(map[string]*registry.Server, len(servers))
 	for i, server := range servers {

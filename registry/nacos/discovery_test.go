@@ -230,16 +230,37 @@ func TestBindingAdmitsOneEntryAndNoOther(t *testing.T) {
 	views := registrytest.Record(t, client)
 	assert.False(t, views.AwaitServers(t, "crm@1 http://impostor:80/mcp").Servers[0].Origin.Bound)
 
-	client.SetBindings(map[string]Binding{"crm": {Namespace: "team", Name: "profiles"}, "kb": {Namespace: "ops", Group: "G"}})
+	client.SetBindings(map[string]registry.Binding{"crm": {Namespace: "team", Name: "profiles"}, "kb": {Namespace: "ops", Group: "G"}})
 	view := views.AwaitServers(t, crm, "kb http://c:80/mcp")
 	assert.Equal(t, registry.Origin{Kind: registry.MCPRegistry, Namespace: "team", Name: "profiles", Bound: true}, view.Servers[0].Origin)
 	f.setInstances(remote.Key{Namespace: "ops", Group: "G", Name: "kb"}, marked("d"))
 	assert.Same(t, view.Servers[0], views.AwaitServers(t, crm, "kb http://d:80/mcp").Servers[0])
 
-	client.SetBindings(map[string]Binding{"crm": {Name: "misspelt"}})
+	client.SetBindings(map[string]registry.Binding{"crm": {Name: "misspelt"}})
 	views.AwaitProblem(t, "no such MCP server")
 	views.AwaitServers(t)
 
-	client.SetBindings(map[string]Binding{"renamed": {Name: "crm"}})
+	client.SetBindings(map[string]registry.Binding{"renamed": {Name: "crm"}})
 	views.AwaitServers(t, "renamed@1 http://impostor:80/mcp")
+}
+
+func TestLegacyNamespaceLendsOnlyServersThatRunInAWatchedOne(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	write := func(name, namespace, service string) {
+		f.setInstances(remote.Key{Namespace: namespace, Group: defaultGroup, Name: service}, at(name))
+		f.setConfig(remote.Key{Namespace: legacyNamespace, Group: serverGroup, Name: name + serverSuffix}, toJSON(object{
+			"name": name, "protocol": "mcp-sse",
+			"remoteServerConfig": object{"exportPath": "/sse", "serviceRef": object{"namespaceId": namespace, "serviceName": service}},
+		}))
+	}
+	write("ours", public, "ours-mcp-service")
+	write("staging", "staging", "staging-mcp-service")
+	write("alias", public, "payroll")
+	f.setConfig(remote.Key{Namespace: legacyNamespace, Group: serverGroup, Name: "torn" + serverSuffix}, "{")
+	views := f.watch(t)
+	assert.Empty(t, views.AwaitServers(t, "ours http://ours:80/sse").Problems)
+
+	f.setInstances(inPublic("ours"), marked("plain"))
+	views.AwaitServers(t, "ours http://plain:80/mcp")
 }

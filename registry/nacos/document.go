@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/internal/ident"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
@@ -108,7 +109,7 @@ func parseIndex(data []byte) (*content, error) {
 		c.Versions = slices.Insert(c.Versions, 0, c.Published)
 	}
 	for _, version := range c.Versions {
-		if version == "" || !idPattern.MatchString(version) {
+		if version == "" || !ident.Valid(version) {
 			return nil, fmt.Errorf("%.40q cannot be a version", version)
 		}
 	}

@@ -157,10 +157,12 @@ func (r *resolver) root() *content {
 			return nil
 		}
 		r.next.name = cmp.Or(d.good.Name, strings.TrimSuffix(r.id.Key.Name, serverSuffix))
-		if !r.scope.wants(r.id, r.next.name) {
+		if !r.scope.wants(r.id, r.next.name) && !r.scope.adopts(r.id, r.next.name, d.good) {
 			r.next.name = ""
 			return nil
 		}
+	} else if r.scope.isGuest(r.id) {
+		return nil // it is not known to be ours
 	}
 	if root := r.lastGood(d, r.id.Key.Name); root != nil && !root.Off {
 		return root

@@ -87,6 +87,14 @@ func (s *service) hosts() []host {
 	return sortHosts(slices.Concat(s.live, s.held))
 }
 
+// release lets go of some of the held hosts.
+func (s *service) release(gone func(host) bool) {
+	before := len(s.held)
+	if s.held = slices.DeleteFunc(s.held, gone); len(s.held) < before {
+		s.revision++
+	}
+}
+
 func (s *service) update(instances []model.Instance) {
 	before := s.hosts()
 	s.live = parseHosts(instances, before)
@@ -279,15 +287,6 @@ func (m *mirror) releaseDocuments() {
 		if d.held {
 			d.held = false
 			d.revision++
-		}
-	}
-}
-
-func (m *mirror) releaseHosts() {
-	for _, s := range m.services {
-		if s.held != nil && s.err == nil && !s.due {
-			s.held = nil
-			s.revision++
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/internal/ident"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
@@ -49,7 +49,7 @@ type Options struct {
 	Register *Self `yaml:"register"`
 
 	// Bindings holds servers.NAME.nacos by NAME.
-	Bindings map[string]Binding `yaml:"-"`
+	Bindings map[string]registry.Binding `yaml:"-"`
 	// StateDir keeps the last view and configs for a start during an outage. If empty, nothing is kept.
 	StateDir string                `yaml:"-"`
 	Logger   *slog.Logger          `yaml:"-"`
@@ -62,16 +62,6 @@ type TLS struct {
 	CAFile   string `yaml:"ca_file" path:"true"`
 	CertFile string `yaml:"cert_file" path:"true"`
 	KeyFile  string `yaml:"key_file" path:"true"`
-}
-
-// A Binding says which entry in Nacos, and no other, is a given server.
-type Binding struct {
-	// Namespace defaults to the first of [Options.Namespaces], and need not be among them.
-	Namespace string `yaml:"namespace"`
-	// Group, if set, means the plain service in that group, and never an entry of the MCP registry.
-	Group string `yaml:"group"`
-	// Name defaults to the server's name.
-	Name string `yaml:"name"`
 }
 
 // Self is how the gateway appears in Nacos.
@@ -96,10 +86,10 @@ func (o Options) Validate() error {
 		together("access_key", o.AccessKey, "secret_key", o.SecretKey),
 	}
 	for i, namespace := range o.Namespaces {
-		errs = append(errs, checkID(fmt.Sprintf("namespaces[%d]", i), namespace, namespaceHint))
+		errs = append(errs, yamlfile.Under(fmt.Sprintf("namespaces[%d]", i), ident.Namespace(namespace)))
 	}
 	for i, group := range o.Groups {
-		errs = append(errs, checkID(fmt.Sprintf("groups[%d]", i), group, groupHint))
+		errs = append(errs, yamlfile.Under(fmt.Sprintf("groups[%d]", i), ident.Group(group)))
 	}
 	if o.PollInterval != 0 && o.PollInterval < minPollInterval {
 		errs = append(errs, yamlfile.Errorf("poll_interval", "must be at least %s, such as 5s", minPollInterval))
@@ -113,15 +103,11 @@ func (o Options) Validate() error {
 	return errors.Join(errs...)
 }
 
-// Validate reports each setting that is wrong.
-func (b Binding) Validate() error {
-	return errors.Join(checkID("namespace", b.Namespace, namespaceHint), checkID("group", b.Group, groupHint))
-}
-
 func (s Self) validate() error {
 	errs := []error{
-		checkID("name", s.Name, "choose another"), checkID("version", s.Version, "write one such as 1.0.0"),
-		Binding{Namespace: s.Namespace, Group: s.Group}.Validate(),
+		yamlfile.Under("name", ident.Check(s.Name, "choose another")),
+		yamlfile.Under("version", ident.Check(s.Version, "write one such as 1.0.0")),
+		(&registry.Binding{Namespace: s.Namespace, Group: s.Group}).Validate(),
 	}
 	if s.Address != "" {
 		if _, _, err := remote.SplitAddress(s.Address, 1); err != nil {
@@ -129,21 +115,6 @@ func (s Self) validate() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-const (
-	namespaceHint = "write the namespace's id, not its display name"
-	groupHint     = "name each group exactly"
-)
-
-// idPattern is what Nacos accepts in a group or data id, and covers what it accepts in a namespace.
-var idPattern = regexp.MustCompile(`^[\pL\pN_.:-]{0,256}$`)
-
-func checkID(key, id, hint string) error {
-	if idPattern.MatchString(id) {
-		return nil
-	}
-	return yamlfile.Errorf(key, "%q may hold only letters, digits and _ - . : in Nacos; %s", id, hint)
 }
 
 func together(keyA, a, keyB, b string) error {

@@ -1,6 +1,10 @@
 package nacos
 
 import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -62,6 +66,47 @@ func TestInstanceThatNeverComesBackIsDropped(t *testing.T) {
 	f.crash()
 	f.setInstances(inPublic("kb"), marked("a"))
 	f.recover()
+	views.AwaitServers(t, "kb http://a:80/mcp")
+}
+
+func TestAbsentInstanceStaysWhileItAnswers(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	backend := httptest.NewServer(http.NotFoundHandler())
+	defer backend.Close()
+	late := marked("127.0.0.1")
+	late.Port = uint64(backend.Listener.Addr().(*net.TCPAddr).Port)
+	f.setInstances(inPublic("kb"), late)
+	client := f.client(t)
+	client.timing.hold, client.timing.linger, client.answers = 0, 0, client.options.accepts
+	views := registrytest.Record(t, client)
+	f.crash()
+	f.recover()
+	assert.Equal(t, "kb", views.AwaitProblem(t, "has not registered again").Server)
+	f.setInstances(inPublic("new"), marked("n"))
+	views.AwaitServers(t, "kb "+backend.URL+"/mcp", "new http://n:80/mcp")
+
+	backend.Close()
+	assert.Empty(t, views.AwaitServers(t, "new http://n:80/mcp").Problems)
+}
+
+func TestAbsenteeThatRegistersAndLeavesGoesAtOnce(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	f.setInstances(inPublic("kb"), marked("a"), marked("b"))
+	client := f.client(t)
+	client.timing.hold, client.answers = 0, func(context.Context, string) bool { return true }
+	views := registrytest.Record(t, client)
+	f.crash()
+	f.setInstances(inPublic("kb"), marked("a"))
+	f.recover()
+	views.AwaitProblem(t, "b:80 has not registered again")
+	f.setInstances(inPublic("kb"), marked("a"), marked("b"))
+	views.Await(t, "no problem", func(view registry.View) bool { return len(view.Problems) == 0 })
+	for _, view := range views.Views() {
+		assert.Equal(t, []string{"kb http://a:80/mcp http://b:80/mcp"}, registrytest.Summary(view))
+	}
+	f.setInstances(inPublic("kb"), marked("a"))
 	views.AwaitServers(t, "kb http://a:80/mcp")
 }
 

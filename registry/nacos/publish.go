@@ -16,6 +16,7 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/model"
 
 	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/internal/ident"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
@@ -25,6 +26,14 @@ const (
 	gatewayDescription = "mcp-gateway: the tools that your token allows"
 	retryPause         = 2 * time.Second
 )
+
+var errConflict = errors.New("use a new version, or correct that one in the Nacos console")
+
+// IsRefusal reports whether a publication failed for a reason that an operator must put right:
+// a login, a permission, or a version that Nacos has with other settings.
+func IsRefusal(err error) bool {
+	return errors.Is(err, remote.ErrDenied) || errors.Is(err, errConflict)
+}
 
 // A Registration is one running copy of a server.
 type Registration struct {
@@ -49,11 +58,17 @@ type advert struct {
 	instance     model.Instance
 }
 
+// Check returns the error that [Client.Publish] would, and registers nothing.
+func (c *Client) Check(r Registration) error {
+	_, err := c.advert(r)
+	return err
+}
+
 func (c *Client) advert(r Registration) (advert, error) {
 	r.Version, r.Transport, r.Weight = cmp.Or(r.Version, defaultVersion), cmp.Or(r.Transport, registry.Streamable), cmp.Or(r.Weight, 1)
 	r.Namespace, r.Group = cmp.Or(r.Namespace, c.options.Namespaces[0]), cmp.Or(r.Group, c.options.Groups[0])
 	for _, id := range []string{r.Name, r.Version, r.Namespace, r.Group} {
-		if id == "" || !idPattern.MatchString(id) {
+		if id == "" || !ident.Valid(id) {
 			return advert{}, fmt.Errorf("%q will not do: a name, version, namespace or group is made of letters, digits and _ - . : only", id)
 		}
 	}
@@ -280,7 +295,7 @@ func (c *Client) entered(ctx context.Context, a advert) (remote.Key, error) {
 	path, _ := cleanPath(doc.RemoteServerConfig.ExportPath) // a malformed one differs from ours
 	scheme := cmp.Or(doc.RemoteServerConfig.ServiceRef.TransportProtocol, a.scheme)
 	if doc.Protocol != a.protocol() || cmp.Or(path, "/") != a.path || scheme != a.scheme {
-		return remote.Key{}, fmt.Errorf("the MCP registry has version %s with another protocol, scheme or path; use a new version, or correct that one in the Nacos console", a.Version)
+		return remote.Key{}, fmt.Errorf("the MCP registry has version %s with another protocol, scheme or path; %w", a.Version, errConflict)
 	}
 	return doc.service(a.Namespace), nil
 }

@@ -11,18 +11,21 @@ import (
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
 
+// legacyNamespace is where Nacos 3.0.0 and the Python wrapper 0.3 write their configs, whatever namespace their user chose.
+const legacyNamespace = "nacos-default-mcp"
+
 // A scope says which entries count, and under which names. It never changes.
 type scope struct {
 	namespaces, groups []string
-	bindings           map[string]Binding
-	boundAs            map[Binding][]string // the reverse of bindings
-	registries         []string             // the namespaces whose MCP registry is read
-	allNamespaces      []string             // with those of all bindings
+	bindings           map[string]registry.Binding
+	boundAs            map[registry.Binding][]string // the reverse of bindings
+	registries         []string                      // the namespaces whose MCP registry is read
+	allNamespaces      []string                      // with those of all bindings
 	replaced           chan struct{}
 }
 
-func newScope(namespaces, groups []string, bindings map[string]Binding) *scope {
-	s := &scope{namespaces: namespaces, groups: groups, bindings: map[string]Binding{}, boundAs: map[Binding][]string{}, replaced: make(chan struct{})}
+func newScope(namespaces, groups []string, bindings map[string]registry.Binding) *scope {
+	s := &scope{namespaces: namespaces, groups: groups, bindings: map[string]registry.Binding{}, boundAs: map[registry.Binding][]string{}, replaced: make(chan struct{})}
 	s.registries, s.allNamespaces = slices.Clone(namespaces), slices.Clone(namespaces)
 	for name, b := range bindings {
 		b.Namespace, b.Name = cmp.Or(b.Namespace, namespaces[0]), cmp.Or(b.Name, name)
@@ -52,13 +55,25 @@ func (s *scope) watches(id entryID) bool {
 	return slices.Contains(s.namespaces, id.Key.Namespace) && (id.Kind != registry.PlainService || slices.Contains(s.groups, id.Key.Group))
 }
 
+// isGuest reports whether an entry is in the legacy namespace while that is not watched. It counts only if it is adopted.
+func (s *scope) isGuest(id entryID) bool {
+	return id.Kind == registry.LegacyLayout && id.Key.Namespace == legacyNamespace && !s.watches(id)
+}
+
+// adopts reports whether a guest describes a server that runs in a watched namespace. All environments share the legacy one,
+// so its entry may lead only to the service that a registrar of that very name would have joined.
+func (s *scope) adopts(id entryID, name string, server *content) bool {
+	return s.isGuest(id) && server.Transport != registry.REST &&
+		slices.Contains(s.namespaces, server.Service.Namespace) && server.Service.Name == name+"-mcp-service"
+}
+
 // aliases returns the names to which an entry is bound.
 func (s *scope) aliases(id entryID, name string) []string {
-	anyGroup := s.boundAs[Binding{Namespace: id.Key.Namespace, Name: name}]
+	anyGroup := s.boundAs[registry.Binding{Namespace: id.Key.Namespace, Name: name}]
 	if id.Kind != registry.PlainService {
 		return anyGroup
 	}
-	exact := s.boundAs[Binding{Namespace: id.Key.Namespace, Group: id.Key.Group, Name: name}]
+	exact := s.boundAs[registry.Binding{Namespace: id.Key.Namespace, Group: id.Key.Group, Name: name}]
 	if !slices.Contains(s.groups, id.Key.Group) {
 		return exact
 	}
@@ -74,7 +89,7 @@ func (s *scope) follows(id entryID) bool {
 	if id.Kind == registry.PlainService {
 		return s.wants(id, id.Key.Name)
 	}
-	return slices.Contains(s.registries, id.Key.Namespace)
+	return slices.Contains(s.registries, id.Key.Namespace) || s.isGuest(id)
 }
 
 // A claim is an entry's wish for a name.
@@ -86,7 +101,11 @@ type claim struct {
 
 func (s *scope) claim(e *entry, bound bool) claim {
 	c := claim{entry: e, bound: bound}
-	if !bound {
+	switch {
+	case bound:
+	case s.isGuest(e.id):
+		c.rank = 2 * (1 + len(s.namespaces))
+	default:
 		c.rank = 2 * (1 + slices.Index(s.namespaces, e.id.Key.Namespace))
 	}
 	if e.id.Kind == registry.PlainService {
@@ -110,7 +129,7 @@ func (s *scope) assign(entries map[entryID]*entry, complete bool) (servers []*re
 		for _, alias := range aliases {
 			claims[alias] = append(claims[alias], s.claim(e, true))
 		}
-		if e.name != "" && len(aliases) == 0 && s.watches(e.id) {
+		if e.name != "" && len(aliases) == 0 && (s.watches(e.id) || s.isGuest(e.id)) {
 			claims[e.name] = append(claims[e.name], s.claim(e, false))
 		}
 	}

@@ -5,13 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
 )
+
+// refusalPause spaces out a listing that nobody asked for and Nacos refuses, since each refusal costs a login.
+const refusalPause = 5 * time.Minute
 
 // A survey lists the entries in a scope. Nacos pushes changes to what we know, but not what is new.
 // A survey only ever adds: an entry goes when Nacos says of that very entry that it is gone.
@@ -27,6 +32,7 @@ type listing struct {
 	namespace, group string
 	names            []string
 	err              error
+	optional         bool // nobody asked for it, so its failure is no problem
 }
 
 func (c *Client) survey(ctx context.Context, conn *remote.Conn, scope *scope) survey {
@@ -35,6 +41,9 @@ func (c *Client) survey(ctx context.Context, conn *remote.Conn, scope *scope) su
 		s.listings = append(s.listings,
 			&listing{kind: registry.MCPRegistry, namespace: namespace, group: indexGroup},
 			&listing{kind: registry.LegacyLayout, namespace: namespace, group: serverGroup})
+	}
+	if !slices.Contains(scope.registries, legacyNamespace) && time.Since(time.Unix(c.guestsRefused.Load(), 0)) > refusalPause {
+		s.listings = append(s.listings, &listing{kind: registry.LegacyLayout, namespace: legacyNamespace, group: serverGroup, optional: true})
 	}
 	for _, namespace := range scope.namespaces {
 		for _, group := range scope.groups {
@@ -49,6 +58,9 @@ func (c *Client) survey(ctx context.Context, conn *remote.Conn, scope *scope) su
 				l.names, l.err = conn.Services(l.namespace, l.group)
 			} else {
 				l.names, l.err = c.cluster.Configs(ctx, l.namespace, l.group)
+			}
+			if l.optional && errors.Is(l.err, remote.ErrDenied) && !errors.Is(l.err, remote.ErrLogin) {
+				c.guestsRefused.Store(time.Now().Unix())
 			}
 			return nil
 		})
@@ -88,7 +100,7 @@ func (l *listing) admits(name string) bool {
 // A default Nacos 3 lets anyone read plain services and nobody list the MCP registry, and that is not an outage.
 func (s survey) problems() (problems []registry.Problem, stale bool) {
 	for _, l := range s.listings {
-		if l.err == nil {
+		if l.err == nil || l.optional {
 			continue
 		}
 		action := fmt.Sprintf("list the services in group %q of namespace %q", l.group, l.namespace)

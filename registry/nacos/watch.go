@@ -36,6 +36,7 @@ type watcher struct {
 	surveys chan survey
 	losses  chan error
 	notices *notices
+	knocked chan map[string]bool // gives the silent absentees; nil while none is being tried
 
 	published  *registry.View
 	saveDue    <-chan time.Time // nil while nothing is unsaved
@@ -98,9 +99,20 @@ func (w *watcher) run(ctx context.Context) {
 			if w.published == nil {
 				continue
 			}
+		case w.silent = <-w.knocked:
+			w.knocked = nil
 		case <-w.notices.ready:
 		}
 		w.update(ctx)
+		w.knock(ctx)
+	}
+}
+
+func (w *watcher) knock(ctx context.Context) {
+	if absentees := w.absentees; len(absentees) > 0 && w.knocked == nil {
+		result := make(chan map[string]bool, 1)
+		w.knocked = result
+		go func() { result <- w.client.findSilent(ctx, absentees) }()
 	}
 }
 

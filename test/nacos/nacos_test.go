@@ -263,7 +263,7 @@ func diagnosisNamesTheCause(t *testing.T, b bed) {
 	b.Register(t, testbed.Instance{Namespace: b.namespace, Group: "OTHER", Service: "stray-service", Address: "127.0.0.1:7002", Metadata: marked})
 	client := b.client(t, func(o *nacos.Options) { o.Namespaces = append(o.Namespaces, "name-of-"+elsewhere.namespace, "absent") })
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		found, err := json.Marshal(client.Diagnose(t.Context()))
+		found, err := json.Marshal(client.Diagnose(t.Context()).Problems)
 		require.NoError(c, err)
 		assert.Contains(c, string(found), `Add \"`+elsewhere.namespace+`\" to nacos.namespaces`)
 		assert.Contains(c, string(found), `Add \"OTHER\" to nacos.groups`)
@@ -271,7 +271,7 @@ func diagnosisNamesTheCause(t *testing.T, b bed) {
 		assert.Contains(c, string(found), `no namespace \"absent\"`)
 	}, 15*time.Second, time.Second)
 
-	problems := b.client(t, as(b.Username, "wrong")).Diagnose(t.Context())
+	problems := b.client(t, as(b.Username, "wrong")).Diagnose(t.Context()).Problems
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Cause, "cannot log in")
 }

@@ -1,0 +1,176 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/internal/config"
+	"github.com/mcpgateway/mcp-gateway/internal/doctor"
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+func newDoctorCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor [SERVER]...",
+		Short: "Say why a server or a token does not work, and what to change",
+		Long: `Look for servers as serve would, try each instance, and ask the policy who may see it.
+With --token, also say who the caller is, which check it fails, and what it sees.
+
+It exits with 1 on a finding. It writes no file, and may run beside a gateway.`,
+		Example: `  mcp-gateway doctor
+  mcp-gateway doctor crm --json
+  mcp-gateway token --subject ann | mcp-gateway doctor --token -`,
+	}
+	var o doctor.Options
+	cmd.Flags().StringVar(&o.Token, "token", "", "a caller's `token`, or - to read it from standard input")
+	cmd.Flags().DurationVar(&o.Patience, "timeout", 15*time.Second, "the `time` that a server gets to answer")
+	useNacos, asJSON := nacosFlag(cmd), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
+		if o.Only = names; o.Patience <= 0 {
+			return usageErrorf("--timeout must be above zero")
+		}
+		if cmd.Flags().Changed("token") {
+			if o.Token, err = readCallerToken(cmd.InOrStdin(), o.Token); err != nil {
+				return err
+			}
+		}
+		if a.log.Enabled(cmd.Context(), slog.LevelDebug) {
+			o.Logger = a.log
+		}
+		var report *doctor.Report
+		setup, err := config.LoadSetup(a.configPath, useNacos)
+		if err == nil {
+			report, err = doctor.Examine(cmd.Context(), setup, o)
+		}
+		return concludeDoctor(cmd, report, err, *asJSON)
+	}
+	return cmd
+}
+
+// readCallerToken takes a token as people paste it: from a file that an editor saved, or with its header's name.
+func readCallerToken(stdin io.Reader, token string) (string, error) {
+	if token == "-" {
+		text, err := io.ReadAll(io.LimitReader(stdin, 1<<20))
+		if err != nil {
+			return "", err
+		}
+		token = strings.TrimPrefix(string(text), "\uFEFF")
+	}
+	words := strings.Fields(token)
+	for _, prefix := range []string{"Authorization:", "Bearer"} {
+		if len(words) > 0 && strings.EqualFold(words[0], prefix) {
+			words = words[1:]
+		}
+	}
+	if len(words) != 1 {
+		return "", usageErrorf("--token needs one JWT or API key, and got %d words", len(words))
+	}
+	return words[0], nil
+}
+
+func concludeDoctor(cmd *cobra.Command, report *doctor.Report, err error, asJSON bool) error {
+	if err != nil && !asJSON {
+		return err
+	} else if err != nil {
+		report = &doctor.Report{Servers: []fleet.ServerStatus{}}
+		for _, problem := range yamlfile.Problems(err) {
+			report.Findings = append(report.Findings, registry.Problem{Cause: problem.Error(), Fix: "correct it until `mcp-gateway check` passes"})
+		}
+	}
+	if !asJSON {
+		printDoctorReport(cmd.OutOrStdout(), report)
+	} else if err := printJSON(cmd, report); err != nil {
+		return err
+	}
+	if !report.OK {
+		return errReported
+	}
+	return nil
+}
+
+func printDoctorReport(out io.Writer, r *doctor.Report) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	// Names and messages come from backends and tokens, and must not reach the terminal as controls.
+	line := func(cells ...string) {
+		for i, cell := range cells {
+			cells[i] = strings.Map(func(r rune) rune {
+				if unicode.IsPrint(r) {
+					return r
+				}
+				return ' '
+			}, cell)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	for _, server := range r.Servers {
+		printServerStatus(line, server)
+	}
+	if r.Caller != nil && r.Caller.Subject != "" {
+		printCaller(line, r.Caller)
+	}
+	for _, warning := range r.Warnings {
+		line("warning: " + warning.String())
+	}
+	for _, finding := range r.Findings {
+		line(strings.TrimSuffix("FINDING "+finding.Server, " ") + ": " + finding.Cause)
+		line("  fix: " + finding.Fix)
+	}
+	line(fmt.Sprintf("servers: %d, findings: %d", len(r.Servers), len(r.Findings)))
+}
+
+func printServerStatus(line func(...string), server fleet.ServerStatus) {
+	line(server.Name + ": " + server.Origin)
+	for _, v := range server.Versions {
+		title := "version " + v.Version
+		switch {
+		case v.Version == "":
+			title = "no version"
+		case v.Version == server.Default:
+			title += " (default)"
+		case v.Version == server.Canary.Version:
+			title += fmt.Sprintf(" (canary, %g%%)", server.Canary.Percent)
+		}
+		if v.Tenant != "" {
+			title += " for " + v.Tenant
+		}
+		line(fmt.Sprintf("  %s: tools %d, prompts %d, resources %d", title, v.Tools, v.Prompts, v.Resources))
+		for _, i := range v.Instances {
+			line("    "+i.Address, i.State, string(i.Transport), cmp.Or(i.Protocol, "-"))
+		}
+		for _, w := range v.Withheld {
+			line(fmt.Sprintf("    withheld: the %s %s: %s", w.Kind, w.Name, w.Reason))
+		}
+	}
+	line()
+}
+
+func printCaller(line func(...string), c *doctor.Caller) {
+	list := func(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
+	line(fmt.Sprintf("caller: %s of the tenant %s, by %s", c.Subject, c.Tenant, c.Issuer))
+	if c.Agent != "" {
+		line("  agent: " + c.Agent)
+	}
+	if !c.Expires.IsZero() {
+		line("  expires: " + c.Expires.UTC().Format(time.RFC3339))
+	}
+	line("  roles: " + list(c.Granted))
+	if len(c.Ignored) > 0 && c.Refused == "" {
+		line("  ignored roles, which the policy does not give this tenant: " + list(c.Ignored))
+	}
+	line("  sees: " + list(c.Tools))
+	for _, hidden := range c.Hidden {
+		line(fmt.Sprintf("  hidden on %s: %s: %s", hidden.Server, list(hidden.Tools), hidden.Reason))
+	}
+	line()
+}

@@ -1,0 +1,113 @@
+package nacos
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
+)
+
+const (
+	knockTimeout = 2 * time.Second
+	knocks       = 3
+)
+
+// An absentee is an instance that Nacos has not listed since an outage, long after the others came back.
+// Some clients register again late or never, so it has not left as long as it answers.
+type absentee struct{ server, address string }
+
+// releaseHosts lets go of the held instances, except for absentees. One whose service is served
+// by registered instances may have been deregistered during the outage, so its grace has an end.
+func (d *discovery) releaseHosts(waited time.Duration) {
+	served := map[remote.Key]string{}
+	for name, server := range d.servedEntries() {
+		for _, key := range server.services {
+			served[key] = name
+		}
+	}
+	for key, s := range d.mirror.services {
+		if s.err != nil || s.due {
+			continue
+		}
+		replaced := waited >= d.timing.linger && slices.ContainsFunc(s.live, func(h host) bool { return h.Weight > 0 })
+		s.release(func(h host) bool {
+			// Nacos keeps a fixed address through a restart, so one that is absent was removed.
+			return served[key] == "" || replaced || h.Fixed || h.Weight == 0 || d.silent[h.Address]
+		})
+		for _, h := range s.held {
+			d.absentees = append(d.absentees, absentee{served[key], h.Address})
+		}
+	}
+	d.silent = nil
+}
+
+// servedEntries returns the entries behind the servers of the last view, by the servers' names.
+func (d *discovery) servedEntries() map[string]*entry {
+	byOrigin := make(map[registry.Origin]*entry, len(d.entries))
+	for _, e := range d.entries {
+		byOrigin[e.origin()] = e
+	}
+	entries := make(map[string]*entry, len(d.servers))
+	for name, server := range d.servers {
+		origin := server.Origin
+		origin.Bound = false
+		if e := byOrigin[origin]; e != nil {
+			entries[name] = e
+		}
+	}
+	return entries
+}
+
+func (a absentee) problem() registry.Problem {
+	return registry.Problem{
+		Server: a.server,
+		Cause:  fmt.Sprintf("%s has not registered again since Nacos came back, and is served for as long as it answers", a.address),
+		Fix:    "Restart it so that it registers, or stop it if it is meant to have left.",
+	}
+}
+
+// findSilent returns the addresses of the absentees that fail to answer several times in a row.
+func (c *Client) findSilent(ctx context.Context, absentees []absentee) map[string]bool {
+	var mu sync.Mutex
+	var knocking sync.WaitGroup
+	silent := map[string]bool{}
+	for _, a := range absentees {
+		knocking.Go(func() {
+			for range knocks {
+				select {
+				case <-time.After(c.options.PollInterval / knocks):
+				case <-ctx.Done():
+				}
+				if c.answers(ctx, a.address) {
+					return
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			silent[a.address] = true
+		})
+	}
+	knocking.Wait()
+	return silent
+}
+
+// accepts reports whether a discovered address takes a connection. It sends nothing.
+func (o Options) accepts(ctx context.Context, address string) bool {
+	guard, err := o.Guard()
+	if err != nil {
+		return false
+	}
+	dialer := net.Dialer{Timeout: knockTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
+		target, _ := netip.ParseAddrPort(resolved) // the guard refuses one that is not valid
+		return guard.Check(target)
+	}}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	return err == nil && conn.Close() == nil
+}
