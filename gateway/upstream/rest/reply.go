@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"mime"
@@ -57,7 +58,7 @@ func (o *Operation) success(response *http.Response, body []byte) rawjson.Value 
 		}
 		return textResult(worded)
 	case len(text) == 0:
-		return textResult(statusLine(response.StatusCode))
+		return textResult(cmp.Or(o.Empty, statusLine(response.StatusCode)))
 	}
 	return structuredResult(text, contentType)
 }

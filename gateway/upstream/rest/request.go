@@ -33,7 +33,7 @@ func (r *request) build(set *Set, o *Options) error {
 	if err != nil {
 		return err
 	}
-	if query, err = r.query(query, o.Query); err != nil {
+	if query, err = r.query(query, strings.Trim(r.op.Query+"&"+o.Query, "&")); err != nil {
 		return err
 	}
 	if r.Target = strings.TrimSuffix(cmp.Or(o.BasePath, r.op.Base), "/") + path; query != "" {
@@ -68,7 +68,7 @@ func (r *request) pairs(place Place, escape escaper, taken ...string) (all []pai
 			return err
 		}
 		for _, member := range pairs {
-			isTaken := slices.ContainsFunc(taken, func(query string) bool { return strings.Contains("&"+query, "&"+member.name+"=") })
+			isTaken := slices.ContainsFunc(taken, func(query string) bool { return hasParam(query, member.name) })
 			if isTaken || strings.Contains(member.name, "=") || slices.ContainsFunc(r.op.Params, func(other Param) bool {
 				return other.In == place && other.Arg != p.Arg && escape(other.Name) == member.name
 			}) {
@@ -80,28 +80,31 @@ func (r *request) pairs(place Place, escape escaper, taken ...string) (all []pai
 	return all, err
 }
 
-// query joins the definition's own, the arguments, and the instance's. An argument that is declared
-// under a name in the first replaces it, and none replaces one in the last.
-func (r *request) query(own, instances string) (string, error) {
-	pairs, err := r.pairs(InQuery, escapeURL, own, instances)
-	if pairs == nil && instances == "" {
+// query joins the definition's own, the arguments, and keys. An argument replaces a parameter of its name in the first, and never one in the last.
+func (r *request) query(own, keys string) (string, error) {
+	pairs, err := r.pairs(InQuery, escapeURL, own, keys)
+	if pairs == nil && keys == "" {
 		return own, err
 	}
 	var parts []string
 	for part := range strings.SplitSeq(own, "&") {
-		if name, _, _ := strings.Cut(part, "="); part != "" && !slices.ContainsFunc(pairs, func(p pair) bool { return p.name == name }) {
+		if name, _, _ := strings.Cut(part, "="); part != "" && !hasParam(keys, name) && !slices.ContainsFunc(pairs, func(p pair) bool { return p.name == name }) {
 			parts = append(parts, part)
 		}
 	}
 	for _, p := range pairs {
-		if instances == "" || !strings.Contains("&"+instances, "&"+p.name+"=") {
+		if !hasParam(keys, p.name) {
 			parts = append(parts, p.name+"="+p.value)
 		}
 	}
-	if instances != "" {
-		parts = append(parts, instances)
+	if keys != "" {
+		parts = append(parts, keys)
 	}
 	return strings.Join(parts, "&"), err
+}
+
+func hasParam(query, name string) bool {
+	return query != "" && strings.Contains("&"+query, "&"+name+"=")
 }
 
 func (r *request) setHeaders() error {

@@ -30,13 +30,17 @@ type Operation struct {
 	// Base goes before Target, unless the instance has a base path of its own.
 	Base string
 	// Target is the path, perhaps with a query, in which {NAME} stands for a parameter. A scheme and host are dropped.
-	Target  Text
+	Target Text
+	// Query is an escaped parameter, such as a key, that no argument replaces.
+	Query   string
 	Headers []Header
 	Params  []Param
 	Body    Body
 
 	// Success and Failure, if set, word the result of a 2xx reply and of any other.
 	Success, Failure func(body []byte, status int, header map[string][]string) (string, error)
+	// Empty, if set, is the result of a 2xx reply with no body, in place of its status.
+	Empty string
 
 	places map[string]Place // by argument
 }
