@@ -15,6 +15,8 @@ type Binding struct {
 	Group string `yaml:"group"`
 	// Name defaults to the server's name.
 	Name string `yaml:"name"`
+	// REST means a plain service that does not speak MCP, in Group or else the first that is watched.
+	REST bool `yaml:"-"`
 }
 
 // Validate reports each setting that is wrong. A nil binding has none.

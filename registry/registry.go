@@ -43,6 +43,9 @@ type Server struct {
 	Releases []Release
 	// Default is the version that serves callers who are not pinned to another.
 	Default string
+	// Standby is the version that would be the default if that one lost its instances, or the default itself.
+	// A registry learns of such a loss a second or more after its callers do.
+	Standby string
 }
 
 // Origin says where a server was found, and so how far it is trusted.

@@ -58,6 +58,8 @@ func (i *instance) explain(err error) (cause, fix string) {
 		return "does not serve " + i.transportName() + " at " + i.path(), i.pathFix()
 	case errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, upstream.ErrNotSent):
 		return "does not answer in time", "see whether it is overloaded, and whether it serves " + i.transportName() + " at " + i.path()
+	case i.origin.Kind == registry.MCPRegistry:
+		return "cannot be reached", "start it, or check that the gateway can connect to it; if it is an address from before an edit, which Nacos keeps, remove it from the entry's service"
 	}
 	return "cannot be reached", "start it, or check that the gateway can connect to the address that it registered"
 }

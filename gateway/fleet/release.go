@@ -133,6 +133,10 @@ func (r *release) gather() bool {
 	return true
 }
 
+func (r *release) isTried() bool {
+	return !slices.ContainsFunc(r.instances, func(i *instance) bool { return !i.condition().tried })
+}
+
 func (r *release) forget() {
 	r.fleet.report(r, r.listing, nil)
 	r.offer, r.listing = nil, nil

@@ -83,7 +83,7 @@ func (s *server) summarize() {
 		}
 		s.view.releases = append(s.view.releases, releaseView{edition, r.instances, r.listing})
 		s.problems = append(s.problems, r.problems(s.settings)...)
-		s.tried = s.tried && !slices.ContainsFunc(r.instances, func(i *instance) bool { return !i.condition().tried })
+		s.tried = s.tried && r.isTried()
 	}
 	listed.Default, listed.Canary = s.choose()
 	if !slices.ContainsFunc(s.entry.Releases, func(r registry.Release) bool { return len(r.Instances) > 0 }) {
@@ -118,6 +118,9 @@ func (s *server) choose() (version string, canary catalog.Canary) {
 	if before := s.listed.Default; s.listed.Name != "" && !s.isServed(version) && (s.isServed(before) || !s.isListed(version) && s.isListed(before)) {
 		version = before
 	}
+	if standby := s.entry.Standby; standby != "" && s.isTried(version) && !s.isServed(version) && s.isServed(standby) {
+		version = standby
+	}
 	return version, canary
 }
 
@@ -135,6 +138,10 @@ func (s *server) newestServedBut(version string) string {
 
 func (s *server) isServed(version string) bool {
 	return s.has(version, func(r *release) bool { return r.orphaned.IsZero() && r.listing != nil })
+}
+
+func (s *server) isTried(version string) bool {
+	return s.has(version, (*release).isTried)
 }
 
 func (s *server) isListed(version string) bool {

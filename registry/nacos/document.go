@@ -45,6 +45,8 @@ type content struct {
 	Service     remote.Key         `json:"service,omitzero"`
 	ToolsID     string             `json:"tools_id,omitempty"`
 
+	Dubbo string `json:"dubbo,omitempty"` // a type description, or a list of applications
+
 	Tools map[string]registry.ToolSetting `json:"tools,omitempty"`
 	// raw is the tools document as it was written. It may hold credentials, so it is never saved.
 	raw []byte
@@ -69,6 +71,8 @@ func parseDocument(key remote.Key, text string) (*content, error) {
 		return parseIndex(data)
 	case serverGroup:
 		return parseServer(key, data)
+	case dubboGroup, mappingGroup:
+		return parseDubboDocument(key.Group, data)
 	default:
 		return parseTools(data)
 	}

@@ -260,6 +260,10 @@ func (r *resolver) reportHost(service remote.Key, h host) {
 }
 
 func (r *resolver) plainService() {
+	if r.scope.rest[r.id.Key] {
+		r.restService()
+		return
+	}
 	hosts := r.hosts(r.id.Key)
 	r.next.gone = len(hosts) == 0
 	byVersion := map[string][]registry.Instance{}
@@ -316,5 +320,5 @@ func (r *resolver) finish(published *string) {
 	r.Default = new(chooseDefault(r.contenders, published, r.Default))
 	origin := r.origin()
 	origin.Name = r.next.name
-	r.next.server = &registry.Server{Name: r.next.name, Origin: origin, Releases: r.releases, Default: *r.Default}
+	r.next.server = &registry.Server{Name: r.next.name, Origin: origin, Releases: r.releases, Default: *r.Default, Standby: chooseStandby(r.contenders, published, *r.Default)}
 }

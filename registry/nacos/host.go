@@ -40,6 +40,8 @@ type host struct {
 	Marked   bool     `json:"marked,omitempty"`
 	Endpoint endpoint `json:"endpoint,omitzero"`
 	Fault    string   `json:"fault,omitempty"`
+
+	Dubbo dubboHost `json:"dubbo,omitzero"`
 }
 
 type endpoint struct {
@@ -78,7 +80,7 @@ func sortHosts(hosts []host) []host {
 }
 
 func parseHost(instance model.Instance) host {
-	h := host{Marked: isTrue(instance.Metadata[metaMCP]), Fixed: !instance.Ephemeral}
+	h := host{Marked: isTrue(instance.Metadata[metaMCP]), Fixed: !instance.Ephemeral, Dubbo: parseDubboHost(instance.Metadata)}
 	name := strings.Trim(instance.Ip, "[]")
 	if !remote.ValidHost(name) || !remote.ValidPort(int(instance.Port)) {
 		h.Fault = fmt.Sprintf("%.60q with port %d is not an address", name, instance.Port)

@@ -21,6 +21,7 @@ type scope struct {
 	boundAs            map[registry.Binding][]string // the reverse of bindings
 	registries         []string                      // the namespaces whose MCP registry is read
 	allNamespaces      []string                      // with those of all bindings
+	rest               map[remote.Key]bool           // the services of REST bindings
 	replaced           chan struct{}
 }
 
@@ -29,6 +30,7 @@ func newScope(namespaces, groups []string, bindings map[string]registry.Binding)
 	s.registries, s.allNamespaces = slices.Clone(namespaces), slices.Clone(namespaces)
 	for name, b := range bindings {
 		b.Namespace, b.Name = cmp.Or(b.Namespace, namespaces[0]), cmp.Or(b.Name, name)
+		b = s.noteREST(b)
 		s.bindings[name], s.boundAs[b] = b, append(s.boundAs[b], name)
 		s.allNamespaces = append(s.allNamespaces, b.Namespace)
 		if b.Group == "" {

@@ -49,6 +49,13 @@ func chooseDefault(contenders []contender, published, current *string) string {
 	return contenders[aim].version
 }
 
+// chooseStandby picks the version that would follow the default if that had no instance.
+func chooseStandby(contenders []contender, published *string, current string) string {
+	rest := slices.Clone(contenders)
+	rest[slices.IndexFunc(rest, func(c contender) bool { return c.version == current })] = contender{version: current}
+	return chooseDefault(rest, published, &current)
+}
+
 func newestVolunteer(contenders []contender) int {
 	for i, c := range slices.Backward(contenders) {
 		if c.volunteered {

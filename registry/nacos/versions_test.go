@@ -78,3 +78,9 @@ func TestVersionOrder(t *testing.T) {
 	slices.Reverse(reversed)
 	assert.Equal(t, ordered, slices.SortedFunc(slices.Values(reversed), compareVersions))
 }
+
+func TestStandbyIsNeverAnOperatorsDraft(t *testing.T) {
+	published, upgrade, draft := contender{"1", 1, true}, contender{"2", 1, true}, contender{"3", 1, false}
+	assert.Equal(t, "2", chooseStandby([]contender{published, upgrade, draft}, new("1"), "1"))
+	assert.Equal(t, "1", chooseStandby([]contender{published, draft}, new("1"), "1"))
+}

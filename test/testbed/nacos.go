@@ -215,6 +215,7 @@ type Instance struct {
 	Namespace, Group, Service string
 	Address                   string // host:port
 	Weight                    float64
+	Unhealthy                 bool
 	Metadata                  map[string]string // such as mcp: "true"
 }
 
@@ -228,6 +229,7 @@ func (n *Nacos) Register(t testing.TB, instance Instance) (deregister func()) {
 		"namespaceId": {cmp.Or(instance.Namespace, "public")}, "groupName": {cmp.Or(instance.Group, "DEFAULT_GROUP")}, "serviceName": {instance.Service},
 		"ip": {host}, "port": {port}, "weight": {strconv.FormatFloat(cmp.Or(instance.Weight, 1), 'f', -1, 64)},
 	}
+	params.Set("healthy", strconv.FormatBool(!instance.Unhealthy))
 	if instance.Metadata != nil {
 		metadata, err := json.Marshal(instance.Metadata)
 		require.NoError(t, err)

@@ -55,16 +55,34 @@ func (n *Nacos) StartPython(t testing.TB, r Registrar) *Backend {
 	if r.SSE {
 		transport = "sse"
 	}
-	dir := Installed(t, "nacos", "python")
-	cmd := exec.Command(filepath.Join(dir, "bin", "python"), filepath.Join(dir, "orders.py"), r.Name, r.Version, strconv.Itoa(port), transport)
+	return n.startBackend(t, r, port, n.python(t, r, "python", "orders.py", r.Name, r.Version, strconv.Itoa(port), transport))
+}
+
+// StartLegacyPython starts an SSE server of nacos-mcp-wrapper-python 0.3, which has no version. Its tool is forecast(city).
+func (n *Nacos) StartLegacyPython(t testing.TB, namespace, name string) *Backend {
+	t.Helper()
+	r, port := Registrar{Namespace: namespace, Name: name, SSE: true}, FreePort(t)
+	return n.startBackend(t, r, port, n.python(t, r, "legacy", "weather.py", name, strconv.Itoa(port)))
+}
+
+func (n *Nacos) python(t testing.TB, r Registrar, folder, script string, args ...string) *exec.Cmd {
+	dir := Installed(t, "nacos", folder)
+	cmd := exec.Command(filepath.Join(dir, "bin", "python"), append([]string{filepath.Join(dir, script)}, args...)...)
 	cmd.Dir = t.TempDir()
 	const nacos = "NACOS_MCP_SERVER_"
-	cmd.Env = append(os.Environ(), "HOME="+cmd.Dir, nacos+"SERVER_ADDR="+n.Address, nacos+"NAMESPACE="+r.namespace(),
+	cmd.Env = append(os.Environ(), "HOME="+cmd.Dir, nacos+"SERVER_ADDR="+n.Address, nacos+"NAMESPACE="+r.namespace(), nacos+"SERVICE_NAMESPACE="+r.namespace(),
 		nacos+"USERNAME="+n.Username, nacos+"PASSWORD="+n.Password, nacos+"SERVICE_IP=127.0.0.1")
-	return n.startBackend(t, r, port, cmd)
+	return cmd
 }
 
 func (r Registrar) namespace() string { return cmp.Or(r.Namespace, "public") }
+
+func (r Registrar) service() string {
+	if r.Version == "" {
+		return r.Name + "-mcp-service"
+	}
+	return r.Name + "::" + r.Version
+}
 
 func (n *Nacos) startBackend(t testing.TB, r Registrar, port int, cmd *exec.Cmd) *Backend {
 	t.Helper()
@@ -73,7 +91,7 @@ func (n *Nacos) startBackend(t testing.TB, r Registrar, port int, cmd *exec.Cmd)
 		b.URL = "http://" + b.Address + "/sse"
 	}
 	b.Await(t, r.Name+" to register", func() bool {
-		reply, _ := n.call(http.MethodGet, "/v3/client/ns/instance/list", url.Values{"namespaceId": {r.namespace()}, "serviceName": {r.Name + "::" + r.Version}})
+		reply, _ := n.call(http.MethodGet, "/v3/client/ns/instance/list", url.Values{"namespaceId": {r.namespace()}, "serviceName": {r.service()}})
 		return strings.Contains(string(reply), fmt.Sprintf(`"port":%d,`, port))
 	})
 	b.Await(t, r.Name+" to listen", func() bool {

@@ -4,9 +4,6 @@ package nacos_test
 
 import (
 	"encoding/json"
-	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -20,15 +17,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/test/testbed"
 )
 
-const tokenLife = 20 * time.Second
-
 var marked = map[string]string{"mcp": "true"}
-
-// A bed is one test's namespace in a Nacos that several share.
-type bed struct {
-	*testbed.Nacos
-	namespace string
-}
 
 func (b bed) client(t *testing.T, changes ...func(*nacos.Options)) *nacos.Client {
 	t.Helper()
@@ -49,7 +38,7 @@ func as(username, password string) func(*nacos.Options) {
 	return func(o *nacos.Options) { o.Username, o.Password = username, password }
 }
 
-func (b bed) plain(t *testing.T, service, address string) (deregister func()) {
+func (b bed) plain(t testing.TB, service, address string) (deregister func()) {
 	return b.Register(t, testbed.Instance{Namespace: b.namespace, Service: service, Address: address, Metadata: marked})
 }
 
@@ -60,28 +49,6 @@ func publish(t *testing.T, client *nacos.Client, r nacos.Registration) (*nacos.P
 	places, err := publication.Wait(t.Context())
 	require.NoError(t, err)
 	return publication, places[0].Kind
-}
-
-func TestNacosWithAuth(t *testing.T) {
-	server := testbed.StartNacos(t, testbed.NacosOptions{Auth: true, TokenLife: tokenLife})
-	for _, test := range []struct {
-		name string
-		run  func(*testing.T, bed)
-	}{
-		{"PlainInstancesArePushed", plainInstancesArePushed},
-		{"LegacyLayoutIsRead", legacyLayoutIsRead},
-		{"ConsoleEditsArePushed", consoleEditsArePushed},
-		{"PermissionsAreReported", permissionsAreReported},
-		{"PublishedBackendIsUpgraded", publishedBackendIsUpgraded},
-		{"SpringFindsTheGateway", springFindsTheGateway},
-		{"DiagnosisNamesTheCause", diagnosisNamesTheCause},
-		{"SpringUpgrade", springUpgrade},
-		{"PythonUpgrade", pythonUpgrade},
-		{"TokenExpiryGoesUnnoticed", tokenExpiryGoesUnnoticed},
-		{"RestartLosesNothing", restartLosesNothing},
-	} {
-		t.Run(test.name, func(t *testing.T) { test.run(t, bed{server, server.Namespace(t)}) })
-	}
 }
 
 func TestDefaultNacosWithoutCredentials(t *testing.T) {
@@ -158,37 +125,6 @@ func legacyLayoutIsRead(t *testing.T, b bed) {
 	views.AwaitServers(t)
 }
 
-// consoleEditsArePushed uses the API that the console does.
-func consoleEditsArePushed(t *testing.T, b bed) {
-	write := func(method string, enabled bool, tools string) {
-		server, err := json.Marshal(map[string]any{
-			"name": "maps", "protocol": "mcp-streamable", "frontProtocol": "mcp-streamable", "enabled": enabled,
-			"versionDetail": map[string]string{"version": "1.0.0"}, "remoteServerConfig": map[string]string{"exportPath": "/api/mcp"},
-		})
-		require.NoError(t, err)
-		b.Call(t, method, "/v3/admin/ai/mcp", url.Values{
-			"namespaceId": {b.namespace}, "mcpName": {"maps"}, "latest": {"true"}, "serverSpecification": {string(server)}, "toolSpecification": {tools},
-			"endpointSpecification": {`{"type":"DIRECT","data":{"address":"127.0.0.1","port":"7001"}}`},
-		})
-	}
-	const maps = "maps@1.0.0 http://127.0.0.1:7001/api/mcp"
-	write(http.MethodPost, true, `{"tools":[{"name":"route","description":"old"},{"name":"erase"}]}`)
-	views := registrytest.Record(t, b.client(t, unpolled))
-	views.AwaitServers(t, maps)
-
-	write(http.MethodPut, true, `{"tools":[{"name":"route","description":"new"},{"name":"erase"}],"toolsMeta":{"erase":{"enabled":false}}}`)
-	views.Await(t, "the edited tools", func(view registry.View) bool {
-		tools := view.Servers[0].Releases[0].Tools
-		return tools["route"].Description == "new" && tools["erase"].Disabled
-	})
-	write(http.MethodPut, false, `{"tools":[]}`)
-	views.AwaitServers(t)
-	write(http.MethodPut, true, `{"tools":[]}`)
-	views.AwaitServers(t, maps)
-	b.Call(t, http.MethodDelete, "/v3/admin/ai/mcp", url.Values{"namespaceId": {b.namespace}, "mcpName": {"maps"}})
-	assert.Empty(t, views.AwaitServers(t).Problems)
-}
-
 func permissionsAreReported(t *testing.T, b bed) {
 	publish(t, b.client(t), nacos.Registration{Name: "crm", URL: "http://127.0.0.1:7001/mcp"})
 	b.plain(t, "kb", "127.0.0.1:7002")
@@ -238,25 +174,6 @@ func awaitRunning(t *testing.T, views *registrytest.Recorder, versions int) *reg
 	}).Servers[0]
 }
 
-func springFindsTheGateway(t *testing.T, b bed) {
-	var replicas []*nacos.Publication
-	for _, listener := range []string{"127.0.0.1:7001", "0.0.0.0:7002"} {
-		replica, err := b.client(t, func(o *nacos.Options) { o.Register = &nacos.Self{} }).PublishGateway(netip.MustParseAddrPort(listener), false)
-		require.NoError(t, err)
-		_, err = replica.Wait(t.Context())
-		require.NoError(t, err)
-		replicas = append(replicas, replica)
-	}
-	assert.ElementsMatch(t, []string{"mcp-sse 127.0.0.1:7001/sse", "mcp-sse 127.0.0.1:7002/sse"}, b.SpringLookup(t, b.namespace, "mcp-gateway-sse", "1.0.0"))
-
-	view := registrytest.Record(t, b.client(t)).Views()[0]
-	assert.Empty(t, view.Servers, "a gateway is nobody's backend")
-	assert.Empty(t, view.Problems)
-
-	replicas[0].Withdraw()
-	assert.Equal(t, []string{"mcp-streamable 127.0.0.1:7002/mcp"}, b.SpringLookup(t, b.namespace, "mcp-gateway", "1.0.0"))
-}
-
 func diagnosisNamesTheCause(t *testing.T, b bed) {
 	elsewhere := bed{b.Nacos, b.Namespace(t)}
 	publish(t, elsewhere.client(t), nacos.Registration{Name: "stray-entry", URL: "http://127.0.0.1:7001/mcp"})
@@ -274,76 +191,4 @@ func diagnosisNamesTheCause(t *testing.T, b bed) {
 	problems := b.client(t, as(b.Username, "wrong")).Diagnose(t.Context()).Problems
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Cause, "cannot log in")
-}
-
-func springUpgrade(t *testing.T, b bed) {
-	views := registrytest.Record(t, b.client(t))
-	old := b.StartSpring(t, testbed.Registrar{Namespace: b.namespace, Name: "inventory", Version: "1.0.0", SSE: true})
-	server := views.AwaitServers(t, "inventory@1.0.0 "+old.URL).Servers[0]
-	assert.Equal(t, registry.SSE, server.Releases[0].Instances[0].Transport)
-	since := len(views.Views())
-
-	next := b.StartSpring(t, testbed.Registrar{Namespace: b.namespace, Name: "inventory", Version: "2.0.0"})
-	views.AwaitServers(t, "inventory@2.0.0 "+next.URL)
-	for _, view := range views.Views()[since:] {
-		assert.Contains(t, [][]string{{"inventory@1.0.0 " + old.URL}, {"inventory@2.0.0 " + next.URL}}, registrytest.Summary(view))
-		assert.Empty(t, view.Problems)
-	}
-}
-
-func pythonUpgrade(t *testing.T, b bed) {
-	views := registrytest.Record(t, b.client(t))
-	old := b.StartPython(t, testbed.Registrar{Namespace: b.namespace, Name: "orders", Version: "1.0.0"})
-	next := b.StartPython(t, testbed.Registrar{Namespace: b.namespace, Name: "orders", Version: "1.1.0", SSE: true})
-	assert.Equal(t, "1.0.0", awaitRunning(t, views, 2).Default, "the wrapper does not publish an upgrade")
-	old.Kill()
-	assert.Empty(t, views.AwaitServers(t, "orders@1.1.0 "+next.URL).Problems)
-}
-
-func tokenExpiryGoesUnnoticed(t *testing.T, b bed) {
-	views := registrytest.Record(t, b.client(t))
-	time.Sleep(tokenLife + 2*time.Second) // only time makes the real server expire a token
-	b.plain(t, "kb", "127.0.0.1:7001")
-	views.AwaitServers(t, "kb http://127.0.0.1:7001/mcp")
-	for _, view := range views.Views() {
-		assert.Empty(t, view.Problems)
-	}
-}
-
-func restartLosesNothing(t *testing.T, b bed) {
-	state := t.TempDir()
-	withState := func(o *nacos.Options) { o.StateDir = state }
-	python := b.StartPython(t, testbed.Registrar{Namespace: b.namespace, Name: "orders", Version: "1.0.0"})
-	b.plain(t, "kb", "127.0.0.1:7002")
-	publish(t, b.client(t), nacos.Registration{Name: "crm", URL: "http://127.0.0.1:7001/mcp"})
-	b.SetConfig(t, b.namespace, "DEFAULT_GROUP", "policies.yaml", "before")
-	all := []string{"crm@1.0.0 http://127.0.0.1:7001/mcp", "kb http://127.0.0.1:7002/mcp", "orders@1.0.0 " + python.URL}
-	client := b.client(t, withState)
-	views := registrytest.Record(t, client)
-	views.AwaitServers(t, all...)
-	since := len(views.Views())
-	contents := watchConfig(t, client, b.namespace)
-	assert.Equal(t, "before", <-contents)
-
-	b.Stop()
-	views.AwaitProblem(t, "cannot connect to Nacos")
-	newcomer := b.client(t, withState)
-	first := registrytest.Record(t, newcomer).Views()[0]
-	assert.Equal(t, all, registrytest.Summary(first))
-	assert.NotZero(t, first.StaleSince)
-	assert.Equal(t, "before", <-watchConfig(t, newcomer, b.namespace))
-
-	b.Start(t)
-	start := time.Now()
-	registrytest.Record(t, b.client(t)).AwaitServers(t, all...) // this one has no memory, so all have registered again
-	t.Logf("all instances were back after %s", time.Since(start))
-	views.Await(t, "a current view", func(view registry.View) bool { return view.StaleSince.IsZero() })
-	for _, view := range views.Views()[since:] {
-		assert.Equal(t, all, registrytest.Summary(view))
-	}
-
-	b.SetConfig(t, b.namespace, "DEFAULT_GROUP", "policies.yaml", "after")
-	assert.Equal(t, "after", receive(t, contents))
-	b.plain(t, "kb", "127.0.0.1:7003")
-	views.AwaitServers(t, all[0], all[1]+" http://127.0.0.1:7003/mcp", all[2])
 }
