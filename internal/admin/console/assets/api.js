@@ -1,0 +1,70 @@
+// The only place that talks to the gateway.
+
+/** @typedef {Record<string, string | number | boolean | string[] | null | undefined>} Query */
+
+/** The admin's token lasts as long as the tab, and no other tab or site can read it. */
+export const session = {
+  get token() {
+    return sessionStorage.getItem("token") ?? "";
+  },
+  set token(value) {
+    sessionStorage.setItem("token", value.trim().replace(/^Bearer /, ""));
+  },
+  /** @type {(why: string) => void} */
+  onRefused: () => {},
+};
+
+/** @param {Query} query */
+export function queryString(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => [value].flat().flatMap((one) => (one ? [[name, String(one)]] : [])));
+  return pairs.length ? "?" + new URLSearchParams(pairs) : "";
+}
+
+/** These hold what a caller or a backend wrote. */
+const verbatim = new Set(["args", "result", "definition", "context"]);
+
+/**
+ * Keeps the digits of outside numbers, such as 9007199254740993 and 0.10, for JSON.stringify to write back.
+ * @param {string} text
+ */
+function parseExactly(text) {
+  /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
+  const keepDigits = (_, value, context) => (typeof value === "number" && context?.source ? JSON.rawJSON(context.source) : value);
+  /** @type {(plain: any, exact: any) => any} */
+  const merge = (plain, exact) => {
+    for (const key of plain && typeof plain === "object" ? Object.keys(plain) : []) {
+      plain[key] = verbatim.has(key) ? exact[key] : merge(plain[key], exact[key]);
+    }
+    return plain;
+  };
+  return merge(JSON.parse(text), JSON.parse(text, keepDigits));
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ */
+async function send(path, init) {
+  const headers = { Authorization: "Bearer " + session.token, "Content-Type": "application/json" };
+  const response = await fetch("api/" + path, { ...init, headers });
+  const text = await response.text();
+  if (response.ok) return parseExactly(text);
+  const why = text.startsWith('{"error"') ? JSON.parse(text).error : `HTTP ${response.status}`;
+  if (response.status === 401) session.onRefused(why);
+  throw new Error(why);
+}
+
+/**
+ * @template {keyof Answers} Path
+ * @param {Path} path
+ * @param {Query} query
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Answers[Path]>}
+ */
+export const get = (path, query, signal) => send(path + queryString(query), { signal });
+
+/**
+ * @param {string} path
+ * @param {string} body JSON
+ */
+export const post = (path, body) => send(path, { method: "POST", body });
