@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -21,7 +22,9 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/gateway/handover"
 	"github.com/mcpgateway/mcp-gateway/gateway/limit"
 	"github.com/mcpgateway/mcp-gateway/gateway/pin"
 	"github.com/mcpgateway/mcp-gateway/policy"
@@ -37,8 +40,14 @@ type Wiring struct {
 	// Registry finds servers beside those in the options, and Guard judges their addresses.
 	Registry registry.Source
 	Guard    func(netip.AddrPort) error
-	Logger   *slog.Logger
-	Metrics  prometheus.Registerer
+	// ReadConfig returns the config at nacos://NAMESPACE/GROUP/DATA_ID, for templates that may read it.
+	ReadConfig func(ctx context.Context, address string) ([]byte, error)
+	// Cluster joins the gateway to other replicas. If ReplicasUseTLS, their listeners need [handover.AcceptReplicas].
+	Cluster        *cluster.Cluster
+	ReplicasUseTLS bool
+
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
 }
 
 // Config is what a reload replaces. All but Trial are required.
@@ -61,13 +70,19 @@ type Gateway struct {
 	sessions  *sessionTable
 	tickets   *ticketOffice
 	metrics   *metrics
+	// cluster and router are nil for a lone gateway.
+	cluster *cluster.Cluster
+	router  *handover.Router
 
 	swapping sync.Mutex
 	state    atomic.Pointer[state]
-	warned   map[policy.Warning]bool // under swapping
+	warned   map[string]bool // under swapping
 
-	calls    atomic.Int64 // in flight
-	draining chan struct{}
+	calls, streams, buffered budget
+	subscriptions            tally
+
+	serving  context.Context // ends when the gateway begins to drain
+	draining <-chan struct{}
 	drain    func()
 	life     context.Context // of calls that outlive their connection
 	end      context.CancelCauseFunc
@@ -94,18 +109,22 @@ func New(w Wiring, c Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{log: cmp.Or(w.Logger, slog.Default()), audit: w.Audit, tickets: newTicketOffice(), draining: make(chan struct{})}
+	g := &Gateway{log: cmp.Or(w.Logger, slog.Default()), audit: w.Audit, tickets: newTicketOffice(), cluster: w.Cluster}
 	if err := g.openStores(w); err != nil {
 		return nil, err
 	}
 	g.state.Store(first)
-	g.drain = sync.OnceFunc(func() { close(g.draining) })
+	g.serving, g.drain = context.WithCancel(context.Background())
+	g.draining = g.serving.Done()
+	if g.cluster != nil {
+		g.router = handover.NewRouter(g.cluster, w.ReplicasUseTLS, g.log)
+	}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.fleet = fleet.New(fleet.Wiring{
-		Registry: w.Registry, Guard: w.Guard, StateDir: w.StateDir, Pins: g.pins,
+		Registry: w.Registry, Guard: w.Guard, ReadConfig: w.ReadConfig, StateDir: w.StateDir, Pins: g.pins, Cluster: w.Cluster,
 		Log: g.log, Mask: w.Audit.Masker().Text, Publish: g.publish, Changed: g.recordChange,
 	}, first.backends)
-	g.sessions = newSessionTable(g.fleet.Leave)
+	g.sessions = newSessionTable(g)
 	g.metrics = newMetrics(g, w.Metrics)
 	g.work.Go(func() { g.fleet.Run(g.life) })
 	g.work.Go(g.expireSessions)
@@ -166,25 +185,34 @@ func (g *Gateway) swapLocked(next *state) {
 	before := g.state.Swap(next)
 	close(before.replaced)
 	if next.fleet.Ready && (!before.fleet.Ready || next.policy != before.policy || next.fleet.Catalog != before.fleet.Catalog) {
-		g.warnOfUnmatchedLocked(next)
-	}
-	if next.fleet.Ready && (!before.fleet.Ready || next.fleet.Catalog != before.fleet.Catalog) {
-		var names []string
-		for tool := range next.fleet.Catalog.All(catalog.Tools) {
-			names = append(names, tool.Item.String())
-		}
-		g.audit.SetTools(names)
+		g.reviewLocked(next)
 	}
 }
 
-func (g *Gateway) warnOfUnmatchedLocked(s *state) {
-	warned := make(map[policy.Warning]bool)
-	for _, warning := range s.policy.Unmatched(s.fleet.Catalog.Offered()) {
-		if warned[warning] = true; !g.warned[warning] {
-			g.log.Warn(warning.String())
+// reviewLocked holds the policy against the catalog, and says once what does not fit.
+func (g *Gateway) reviewLocked(s *state) {
+	warned := make(map[string]bool)
+	warn := func(message string, args ...any) {
+		key := fmt.Sprint(message, args)
+		if warned[key] = true; !g.warned[key] {
+			g.log.Warn(message, args...)
 		}
 	}
+	if len(s.fleet.Catalog.Servers()) > 0 { // with none, every pattern would look misspelt
+		for _, warning := range s.policy.Unmatched(s.fleet.Catalog.Offered()) {
+			warn(warning.String())
+		}
+	}
+	for _, problem := range s.fleet.Unseen(s.policy) {
+		warn(problem.Cause, "server", problem.Server, "fix", problem.Fix)
+	}
 	g.warned = warned
+
+	var tools []string
+	for tool := range s.fleet.Catalog.All(catalog.Tools) {
+		tools = append(tools, tool.Item.String())
+	}
+	g.audit.SetTools(tools)
 }
 
 func (g *Gateway) expireSessions() {
@@ -211,31 +239,32 @@ func (g *Gateway) Ready() error {
 	return nil
 }
 
-func (g *Gateway) isDraining() bool {
-	select {
-	case <-g.draining:
-		return true
-	default:
-		return false
-	}
-}
+func (g *Gateway) isDraining() bool { return g.serving.Err() != nil }
 
-// Drain ends the standing streams, so that their clients connect elsewhere, and waits until no call is in flight or ctx ends.
-// Requests are still served. Call it beside [http.Server.Shutdown], which would wait for the streams.
+// Drain fails readiness, and ends the standing streams so that their clients connect elsewhere. Requests are still
+// served, by other replicas if there are any. It returns once no call is in flight or waits for an answer, or ctx ends.
 func (g *Gateway) Drain(ctx context.Context) {
-	g.drain()
-	for g.calls.Load() > 0 && ctx.Err() == nil {
+	if g.cluster != nil {
+		g.cluster.Leave(ctx)
+	}
+	for g.drain(); ctx.Err() == nil && (g.calls.inUse() > 0 || g.tickets.areAwaited()); {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
 
-// Close cuts off the calls that remain, records them, and closes every backend session. The audit log stays open.
+// Close cuts off the calls that remain, and records them. A lone gateway closes its backend sessions,
+// and a replica leaves them for the others. The audit log and the cluster stay open.
 func (g *Gateway) Close() error {
 	g.end(errStopping)
+	g.tickets.close()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	g.Drain(ctx)
-	g.tickets.close()
+	if g.Drain(ctx); g.router != nil {
+		g.router.Close()
+	}
 	g.work.Wait()
 	return errors.Join(g.limiter.Close(), g.approvals.Close())
 }
+
+// MaxConnections returns how many connections the server that serves the gateway should allow.
+func (g *Gateway) MaxConnections() int { return g.state.Load().MaxConnections }

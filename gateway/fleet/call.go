@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,12 +31,17 @@ type Call struct {
 	// Instance is set to the address that was tried last, and Sent once the call may have reached it.
 	Instance string
 	Sent     bool
+
+	inherited *handle
+	status   int // of a REST service's reply
 }
 
 // Call sends a call to one instance that has its item. It tries another only while it is certain that the call has not run.
 func (s *Snapshot) Call(ctx context.Context, c *Call) (reply *upstream.Reply, err error) {
 	slot, err := s.route(ctx, c, func(session upstream.Session) (err error) {
-		reply, err = session.Call(ctx, &c.Request)
+		if reply, err = session.Call(ctx, &c.Request); err == nil {
+			c.status = reply.Status
+		}
 		return err
 	})
 	if err == nil {
@@ -89,7 +95,7 @@ func (s *Snapshot) route(ctx context.Context, c *Call, do func(upstream.Session)
 		return nil, fmt.Errorf("%w: %w", ErrNoInstance, err)
 	}
 	slot, err := r.tryInstances(ctx, c, do)
-	if upstream.StatusOf(err) == http.StatusUnauthorized {
+	if upstream.StatusOf(err) == http.StatusUnauthorized || c.status == http.StatusUnauthorized {
 		r.connection.credentials.Drop(c.Token, credential)
 	}
 	return slot, err
@@ -100,7 +106,7 @@ func (r *release) tryInstances(ctx context.Context, c *Call, do func(upstream.Se
 	var last error
 	suits := func(i *instance) bool { return i.offers(c.Item) && !slices.Contains(tried, i) }
 	for {
-		slot, err := r.fleet.sessions.take(r, c, suits)
+		slot, err := r.take(ctx, c, suits)
 		if err != nil && last != nil {
 			return nil, fmt.Errorf("%w: %w", err, last)
 		} else if err != nil {
@@ -115,6 +121,17 @@ func (r *release) tryInstances(ctx context.Context, c *Call, do func(upstream.Se
 			tried = append(tried, slot.instance)
 		}
 	}
+}
+
+// take prefers the instance of the call's last round, since a backend may seal its state with a key that only it has.
+func (r *release) take(ctx context.Context, c *Call, suits func(*instance) bool) (*slot, error) {
+	if address := cmp.Or(c.Instance, r.inherited(ctx, c)); address != "" {
+		preferred := func(i *instance) bool { return suits(i) && i.address == address && !i.condition().down }
+		if slot, err := r.fleet.sessions.take(r, c, preferred); err == nil {
+			return slot, nil
+		}
+	}
+	return r.fleet.sessions.take(r, c, suits)
 }
 
 var errBecameStateful = errors.New("the backend now keeps sessions")
@@ -135,9 +152,12 @@ func (s *slot) try(ctx context.Context, c *Call, do func(upstream.Session) error
 	}
 	c.Sent = c.Sent || !unopened && !errors.Is(err, upstream.ErrNotSent) && !errors.Is(err, upstream.ErrSessionLost) && !errors.Is(err, errBecameStateful)
 
-	outcome := judge(ctx, err)
+	outcome, cause := judge(ctx, err), err
+	if err == nil && isUnwell(c.status) {
+		outcome, cause = loadbalance.Failed, &upstream.BadResponse{Status: c.status}
+	}
 	if i.member.Done(outcome) {
-		i.fleet.Log.Warn("an instance is ejected, as its calls keep failing", "server", i.server, "instance", i.address, "error", i.safe(err.Error()))
+		i.fleet.Log.Warn("an instance is ejected, as its calls keep failing", "server", i.server, "instance", i.address, "error", i.safe(cause.Error()))
 	}
 	if outcome == loadbalance.Failed && errors.Is(err, upstream.ErrNotSent) {
 		i.markDown(err)
@@ -169,4 +189,10 @@ func judge(ctx context.Context, err error) loadbalance.Outcome {
 func (s *slot) giveBack() {
 	keep := s == s.instance.own || s.isWorthKeeping()
 	s.instance.fleet.sessions.giveBack(s, keep)
+}
+
+// KeepsSessions reports whether a call of a listing's items may use a backend session that is its caller's.
+func (s *Snapshot) KeepsSessions(listing *catalog.Listing) bool {
+	r := s.releases[listing]
+	return r != nil && r.pool.Any(func(i *instance) bool { return !i.isShared() })
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway/pin"
 	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/registry/static"
@@ -26,10 +27,14 @@ type Wiring struct {
 	// Registry finds servers beside the fixed ones, and Guard judges their addresses.
 	Registry registry.Source
 	Guard    func(netip.AddrPort) error
+	// ReadConfig returns the config at nacos://NAMESPACE/GROUP/DATA_ID, for templates that may read it.
+	ReadConfig func(ctx context.Context, address string) ([]byte, error)
 	// StateDir keeps the last lists, for a start while backends are down.
 	StateDir string
 	Pins     *pin.Store
-	Log      *slog.Logger
+	// Cluster, if set, keeps callers' sessions for other replicas to go on with.
+	Cluster *cluster.Cluster
+	Log     *slog.Logger
 	// Mask hides secrets in a backend's text.
 	Mask func(string) string
 	// Publish gets each new snapshot, and Changed each change to a tool. Both are called by one goroutine.
@@ -63,6 +68,7 @@ type Fleet struct {
 
 	settings atomic.Pointer[Settings]
 	view     atomic.Pointer[registry.View]
+	stopping atomic.Bool
 	accepted atomic.Bool // pins have been added
 	wake     chan struct{}
 
@@ -147,6 +153,7 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 func (f *Fleet) stop() {
+	f.stopping.Store(true)
 	for _, s := range f.servers {
 		s.retire()
 	}

@@ -22,11 +22,12 @@ import (
 // An instance is one running copy of a release.
 type instance struct {
 	*release
-	url       string
-	transport registry.Transport
-	address   string // for people: no path or query, which may hold a key
-	backend   upstream.Backend
-	member    *loadbalance.Member[*instance]
+	url        string
+	transport  registry.Transport
+	address    string // for people: no path or query, which may hold a key
+	backend    upstream.Backend
+	translator *translator // of a REST service
+	member     *loadbalance.Member[*instance]
 
 	// own is the gateway's session, in which it reads the lists. Callers use it too where they may share one.
 	own       *slot
@@ -104,6 +105,8 @@ func (i *instance) connect() (upstream.Backend, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case i.transport == registry.REST:
+		return i.connectREST(pool), nil
 	case i.transport == registry.Streamable:
 		return upstream.NewMCP(streamable.New(pool, c.maxResult), false), nil
 	case i.transport == registry.SSE:
@@ -154,8 +157,8 @@ func (i *instance) note(change func(*condition)) {
 func (i *instance) markDown(err error) {
 	i.member.Eject()
 	i.note(func(c *condition) {
-		if !c.down || c.problem.Fix != i.diagnose(err).Fix { // the first words for a cause stand, so that it is logged once
-			c.problem = i.diagnose(err)
+		if problem := i.problemOf(err); !c.down || c.problem.Fix != problem.Fix { // the first words for a cause stand, so that it is logged once
+			c.problem = problem
 		}
 		c.down = true
 	})

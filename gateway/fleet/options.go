@@ -58,6 +58,8 @@ type Connection struct {
 	Dir     string            `yaml:"dir" path:"true"`
 	Nacos   *registry.Binding `yaml:"nacos"`
 
+	Translation `yaml:",inline"`
+
 	Credential credential.Options `yaml:",inline"`
 	// Identity says when the backend is told who is calling: headers, none or, by default, if it was discovered at a private address.
 	Identity string `yaml:"identity"`
@@ -117,6 +119,7 @@ func (p *problems) oneOf(path, value string, allowed ...string) {
 func (o ServerOptions) validate() error {
 	p := problems{yamlfile.Under("nacos", o.Nacos.Validate()), o.Credential.Validate()}
 	o.validateSource(&p)
+	o.validateTranslation(&p)
 	p.oneOf("transport", string(o.Transport), string(registry.Streamable), string(registry.SSE))
 	p.oneOf("identity", o.Identity, identityHeaders, identityNone)
 	p.oneOf("isolation", o.Isolation, perCaller, perTenant, shared)
@@ -155,7 +158,7 @@ func (o ServerOptions) validateSource(p *problems) {
 	p.when(o.Command == nil && o.Dir != "", "dir", "is only for a server with a command")
 	p.when(o.URLs == nil && o.Transport != "", "transport", "is only for a server with urls")
 	p.when(o.Command != nil && o.Credential.Configured(), "command", "gets no headers, oauth or tls; give it its secrets in env")
-	p.when(!o.isFixed() && o.Nacos == nil && o.Credential.Configured(), "",
+	p.when(!o.isFixed() && o.Nacos == nil && o.Dubbo == nil && o.Credential.Configured(), "",
 		"has a credential, which anyone who can register this name would get; say which entry it is with nacos: {namespace, name}")
 	for i, raw := range o.URLs {
 		path := "urls[" + strconv.Itoa(i) + "]"

@@ -38,6 +38,7 @@ type connection struct {
 	maxResult   int
 	tlsFiles    [sha256.Size]byte
 	credentials *credential.Source
+	translators translators
 }
 
 // Prepare checks options and reads the files that they name. before is the settings in force, or nil.
@@ -64,6 +65,12 @@ func Prepare(o Options, tenants func(server string) []string, before *Settings) 
 }
 
 func (o Options) settle(name string, options ServerOptions, before *serverSettings) (_ *serverSettings, err error) {
+	if options.OpenAPI != "" && !options.isFromURL() {
+		if _, err := statDocument(options.OpenAPI); err != nil {
+			return nil, yamlfile.Errorf("openapi", "%v; for a path that the instances serve, use openapi_path", err)
+		}
+	}
+	options.Nacos = options.binding()
 	options.Timeout = cmp.Or(options.Timeout, time.Minute)
 	options.PollInterval = cmp.Or(options.PollInterval, 10*time.Second)
 	if options.Command != nil {
@@ -109,7 +116,9 @@ func (o ServerOptions) entry(name string) *registry.Server {
 	}
 	for _, raw := range o.URLs {
 		transport := registry.Streamable
-		if u, _ := url.Parse(raw); strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), "/sse") {
+		if u, _ := url.Parse(raw); o.definesTools() {
+			transport = registry.REST
+		} else if strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), "/sse") {
 			transport = registry.SSE
 		}
 		instances = append(instances, registry.Instance{URL: raw, Transport: cmp.Or(o.Transport, transport), Weight: 1})
@@ -134,8 +143,8 @@ func (s *Settings) resolve(entry *registry.Server) (*serverSettings, *registry.S
 func (o Options) Bindings() map[string]registry.Binding {
 	bindings := make(map[string]registry.Binding)
 	for name, server := range o.Servers {
-		if server.Nacos != nil {
-			bindings[name] = *server.Nacos
+		if b := server.binding(); b != nil {
+			bindings[name] = *b
 		}
 	}
 	return bindings

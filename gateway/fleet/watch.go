@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream/rest"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -116,6 +117,9 @@ type reading struct {
 }
 
 func (i *instance) read(ctx context.Context, session upstream.Session) (reading, error) {
+	if session, isREST := session.(*rest.Session); isREST {
+		return i.readREST(ctx, session)
+	}
 	info, before := session.Info(), i.condition().offer
 	r := reading{offer: &catalog.Offer{Features: info.Features, Instructions: wire.Excerpt(info.Instructions, 64<<10)}}
 	declared := [...]bool{catalog.Tools: info.Features.Tools, catalog.Prompts: info.Features.Prompts, catalog.Resources: info.Features.Resources, catalog.Templates: info.Features.Resources}

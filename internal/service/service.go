@@ -2,12 +2,12 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,15 +16,19 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/audit/export"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/gateway/handover"
 	"github.com/mcpgateway/mcp-gateway/internal/admin"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
 const (
 	// drainTimeout lets a call that has the default timeout finish.
-	drainTimeout = time.Minute
-	flushTimeout = 10 * time.Second
+	drainTimeout  = time.Minute
+	loneDrainTime = 2 * time.Second
+	flushTimeout  = 10 * time.Second
 )
 
 // A Service is a running gateway.
@@ -38,6 +42,7 @@ type Service struct {
 	sinkMetrics *prometheus.Registry // a part of metrics, which the admin API reads alone
 	audit       *audit.Log
 	main, admin *listener
+	cluster     *cluster.Cluster
 	publication *nacos.Publication
 	failed      chan error
 
@@ -49,7 +54,7 @@ type Service struct {
 func Start(ctx context.Context, setup *config.Setup, log *slog.Logger) (*Service, error) {
 	s := &Service{log: log, metrics: prometheus.NewRegistry(), failed: make(chan error, 2)}
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, step := range []func(context.Context, *config.Setup) error{s.listen, s.openAudit, s.connectNacos, s.startGateway, s.serve} {
+	for _, step := range []func(context.Context, *config.Setup) error{s.listen, s.openAudit, s.connectNacos, s.joinCluster, s.startGateway, s.serve} {
 		if err := step(ctx, setup); err != nil {
 			return nil, errors.Join(setup.Config.Locate(err), s.close())
 		}
@@ -127,15 +132,31 @@ func (s *Service) connectNacos(_ context.Context, setup *config.Setup) (err erro
 	return nil
 }
 
+func (s *Service) joinCluster(_ context.Context, setup *config.Setup) (err error) {
+	if setup.Config.Cluster == nil {
+		return nil
+	}
+	o := *setup.Config.Cluster
+	o.Advertise = cmp.Or(o.Advertise, s.main.address.String())
+	if s.cluster, err = cluster.Join(o, s.log, s.metrics); err != nil {
+		return yamlfile.Under("cluster", err)
+	}
+	if s.onClose(s.cluster.Close); s.main.secure {
+		handover.AcceptReplicas(s.main.server.TLSConfig, s.cluster.Sealer)
+	}
+	return nil
+}
+
 func (s *Service) startGateway(ctx context.Context, setup *config.Setup) error {
 	c := setup.Config
 	wiring := gateway.Wiring{Audit: s.audit, StateDir: c.StateDir, Approvals: c.Approvals, Logger: s.log, Metrics: s.metrics}
+	wiring.Cluster, wiring.ReplicasUseTLS = s.cluster, s.main.secure
 	if s.Nacos != nil {
 		guard, err := c.Nacos.Guard(s.main.address, s.admin.address)
 		if err != nil {
 			return err
 		}
-		wiring.Registry, wiring.Guard = s.Nacos, guard.Check
+		wiring.Registry, wiring.Guard, wiring.ReadConfig = s.Nacos, guard.Check, s.Nacos.ReadConfigAt
 	}
 	err := s.load(ctx, setup, func(first gateway.Config) (err error) {
 		s.Gateway, err = gateway.New(wiring, first)
@@ -153,6 +174,7 @@ func (s *Service) serve(_ context.Context, setup *config.Setup) (err error) {
 		stopWatching()
 		return nil
 	})
+	s.main.limitConnections(s.Gateway.MaxConnections, s.metrics)
 	s.main.serve(s.Gateway, s.failed)
 	s.admin.serve(admin.New(admin.Options{Gateway: s.Gateway, Audit: s.audit, Nacos: s.Nacos, Metrics: s.metrics, SinkMetrics: s.sinkMetrics}), s.failed)
 	s.log.Info("serving", "url", s.URL()+"/mcp", "admin", s.AdminURL(), "policy", s.Gateway.Policy().Version())
@@ -170,13 +192,28 @@ func (s *Service) Wait(ctx context.Context) (err error) {
 	}
 	s.log.Info("stopping")
 	s.publication.Withdraw()
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	s.mu.Lock()
+	delay := *s.setup.Config.ShutdownDelay
+	s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), delay+drainTimeout)
 	defer cancel()
-	var draining sync.WaitGroup
-	draining.Go(func() { s.Gateway.Drain(ctx) })
+	// The port stays open while a balancer notices, and while calls in flight may need an answer or a cancellation to reach them.
+	noticed := time.After(delay)
+	s.drain(ctx)
+	<-noticed
 	if s.main.server.Shutdown(ctx) != nil {
 		s.log.Warn("calls are still in flight, and are cut off", "after", drainTimeout)
 	}
-	draining.Wait()
+	s.Gateway.Drain(ctx) // calls whose clients have hung up
 	return errors.Join(err, s.close())
+}
+
+// drain waits for the calls in flight. New ones keep coming to a lone gateway until its port closes, so it does not wait long.
+func (s *Service) drain(ctx context.Context) {
+	if s.cluster == nil || len(s.cluster.Active()) < 2 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, loneDrainTime)
+		defer cancel()
+	}
+	s.Gateway.Drain(ctx)
 }
