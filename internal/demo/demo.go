@@ -14,13 +14,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	mcpgateway "github.com/mcpgateway/mcp-gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/service"
-	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
 // Options say how the demo runs.
@@ -78,11 +75,8 @@ func startSamples() (urls map[string][]string, stop func(), err error) {
 				stop()
 				return nil, nil, err
 			}
-			backend := mcp.NewServer(&mcp.Implementation{Name: sample.name, Version: "1.0.0"}, nil)
-			sample.define(backend, fmt.Sprintf("%s-%d", sample.name, n+1))
-			handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return backend }, &mcp.StreamableHTTPOptions{Stateless: true})
-			server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-			servers, urls[sample.name] = append(servers, server), append(urls[sample.name], "http://"+listener.Addr().String()+"/mcp")
+			server := &http.Server{Handler: sample.handler(fmt.Sprintf("%s-%d", sample.name, n+1)), ReadHeaderTimeout: 10 * time.Second}
+			servers, urls[sample.name] = append(servers, server), append(urls[sample.name], sample.url(listener.Addr()))
 			go func() { _ = server.Serve(listener) }() // until it is closed
 		}
 	}
@@ -95,19 +89,16 @@ func (o Options) writeSetup(urls map[string][]string) (*config.Setup, error) {
 		return nil, err
 	}
 	text := fmt.Sprintf("listen: %q\nadmin:\n  listen: %q\nauth:\n  jwt:\n    - {issuer: demo, audience: mcp-gateway, secret: %q}\n", o.Listen, adminAddress(), auth.NewSecret())
-	if o.Nacos == "" {
-		text += "servers:\n"
-		for _, sample := range samples {
-			text += "  " + sample.name + ":\n    urls:\n"
-			for _, url := range urls[sample.name] {
-				text += "      - " + url + "\n"
-			}
-		}
-	} else {
+	if o.Nacos != "" {
+		urls = nil
 		text += fmt.Sprintf("nacos:\n  addresses: [%q]\n  allow_networks: [127.0.0.1]\n", o.Nacos)
 		if os.Getenv("NACOS_USERNAME") != "" {
 			text += "  username: ${NACOS_USERNAME}\n  password: ${NACOS_PASSWORD}\n"
 		}
+	}
+	text += "servers:\n"
+	for _, sample := range samples {
+		text += sample.settings(urls[sample.name])
 	}
 	path := filepath.Join(dir, "gateway.yaml")
 	if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.WriteFile(filepath.Join(dir, "policies.yaml"), []byte(mcpgateway.ExamplePolicy), 0o600)); err != nil {
@@ -131,17 +122,17 @@ func adminAddress() string {
 func announce(ctx context.Context, s *service.Service, urls map[string][]string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("the gateway has not found the sample servers; its log says why"))
 	defer cancel()
-	for name, instances := range urls {
-		for _, url := range instances {
+	for _, sample := range samples {
+		for _, url := range urls[sample.name] {
 			if s.Nacos == nil {
 				break
 			}
-			publication, err := s.Nacos.Publish(nacos.Registration{Name: name, URL: url, Description: "A sample server of mcp-gateway's demo"})
+			publication, err := sample.publish(s.Nacos, url)
 			if err == nil {
 				_, err = publication.Wait(ctx)
 			}
 			if err != nil {
-				return fmt.Errorf("registering %s in Nacos: %w", name, err)
+				return fmt.Errorf("registering %s in Nacos: %w", sample.name, err)
 			}
 		}
 	}

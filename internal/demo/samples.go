@@ -2,20 +2,63 @@ package demo
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
-// A sample is a server of the demo. It is an ordinary go-sdk server that knows nothing of the gateway.
+// A sample is an ordinary server that knows nothing of the gateway.
 type sample struct {
 	name      string
 	instances int
-	define    func(s *mcp.Server, instance string)
+	isREST    bool
+	handler   func(instance string) http.Handler
 }
 
-var samples = []sample{{"crm", 2, defineCRM}, {"kb", 1, defineKB}, {"billing", 1, defineBilling}}
+var samples = []sample{{"crm", 2, false, overMCP(defineCRM)}, {"kb", 1, true, kb}, {"billing", 1, false, overMCP(defineBilling)}}
+
+func overMCP(define func(s *mcp.Server, instance string)) func(string) http.Handler {
+	return func(instance string) http.Handler {
+		server := mcp.NewServer(&mcp.Implementation{Name: instance, Version: "1.0.0"}, nil)
+		define(server, instance)
+		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	}
+}
+
+func (s sample) url(address net.Addr) string {
+	if s.isREST {
+		return "http://" + address.String()
+	}
+	return "http://" + address.String() + "/mcp"
+}
+
+// settings returns the sample's part of gateway.yaml. With no URLs, it is found in Nacos.
+func (s sample) settings(urls []string) (text string) {
+	if s.isREST {
+		text = "    openapi_path: " + openAPIPath + "\n"
+	}
+	if urls != nil {
+		text += "    urls:\n      - " + strings.Join(urls, "\n      - ") + "\n"
+	}
+	if text == "" {
+		return ""
+	}
+	return "  " + s.name + ":\n" + text
+}
+
+func (s sample) publish(client *nacos.Client, url string) (*nacos.Publication, error) {
+	if s.isREST {
+		return client.PublishService(s.name, url)
+	}
+	return client.Publish(nacos.Registration{Name: s.name, URL: url, Description: "A sample server of mcp-gateway's demo"})
+}
 
 func addTool[In, Out any](s *mcp.Server, name, description string, readOnly bool, do func(In) (Out, error)) {
 	tool := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly}}
@@ -72,19 +115,35 @@ var articles = []string{
 	"Returns: goods can be returned within 30 days.",
 }
 
-func defineKB(s *mcp.Server, _ string) {
-	type query struct {
-		Query string `json:"query" jsonschema:"a word to look for"`
-	}
-	addTool(s, "search", "Search the knowledge base", true, func(in query) (object, error) {
+const (
+	openAPIPath = "/openapi.yaml"
+	kbOpenAPI   = `openapi: 3.1.0
+info: {title: Knowledge base, version: 1.0.0}
+paths:
+  /articles:
+    get:
+      operationId: search
+      summary: Search the knowledge base
+      parameters:
+        - {name: query, in: query, required: true, description: a word to look for, schema: {type: string}}
+`
+)
+
+// kb is a REST service, which knows nothing of MCP either.
+func kb(string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+openAPIPath, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, kbOpenAPI) })
+	mux.HandleFunc("GET /articles", func(w http.ResponseWriter, r *http.Request) {
 		found := []string{}
 		for _, article := range articles {
-			if strings.Contains(strings.ToLower(article), strings.ToLower(in.Query)) {
+			if strings.Contains(strings.ToLower(article), strings.ToLower(r.FormValue("query"))) {
 				found = append(found, article)
 			}
 		}
-		return object{"articles": found}, nil
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(object{"articles": found}) // it fails only if the gateway has hung up
 	})
+	return mux
 }
 
 func defineBilling(s *mcp.Server, _ string) {
