@@ -108,7 +108,7 @@ func (c *converter) addParameter(parameter rawjson.Value) error {
 			}
 		}
 	}
-	if p.Arg = name; c.hasArgument(name) {
+	if p.Arg = name; c.hasArgument(name) || p.In != rest.InPath && strings.Contains(c.Path, "{"+name+"}") {
 		p.Arg = name + "_" + in
 	}
 	return c.addArgument(p, described(schema, parameter), p.In == rest.InPath || parameter.Get("required").IsTrue())

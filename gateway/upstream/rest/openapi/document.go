@@ -31,14 +31,14 @@ func Parse(text []byte) (_ *Document, err error) {
 	if bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF}) {
 		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what it cannot read is replaced
 	}
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	const operationDepth = 4
 	options := rawjson.Options{Index: operationDepth}
 	root, err := rawjson.Scan(text, options)
 	if err != nil {
 		converted, yamlErr := fromYAML(text)
 		switch {
-		case yamlErr != nil && bytes.HasPrefix(text, []byte("{")):
+		case yamlErr != nil && bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
 			return nil, fmt.Errorf("the document is not valid JSON: %w", err)
 		case yamlErr != nil:
 			return nil, fmt.Errorf("the document is neither JSON nor YAML: %w", yamlErr)

@@ -37,7 +37,7 @@ type function = func(args []gjson.Result) (any, error)
 // functions is built at first use, so a gateway with no templates does not pay for it.
 var functions = sync.OnceValue(func() template.FuncMap {
 	all := template.FuncMap{
-		"gjson":    func(of any, path any) any { return wrap(unwrap(of).Get(unwrap(path).Str)) },
+		"gjson":    query,
 		"urlquery": func(v any) urlText { return urlText(url.QueryEscape(show(unwrap(v)))) },
 		"default":  func(fallback any, given ...any) any { return coalesce(append(given, fallback)...) },
 		"coalesce": coalesce,
@@ -53,6 +53,19 @@ var functions = sync.OnceValue(func() template.FuncMap {
 	}
 	return all
 })
+
+// query follows a gjson path, each of whose lists, such as [@this,@this], can multiply what comes before it.
+func query(of, path any) (any, error) {
+	text, isConstant := path.(string)
+	if !isConstant {
+		text = unwrap(path).Str
+	}
+	from, lists := unwrap(of), float64(strings.Count(text, "[")+strings.Count(text, "{")+strings.Count(text, "@tostr"))
+	if lists > 0 && math.Pow(2+float64(strings.Count(text, ","))/lists, lists)*float64(len(from.Raw)+len(text)) > maxHeld {
+		return nil, errTooLarge
+	}
+	return wrap(from.Get(text)), nil
+}
 
 func coalesce(args ...any) any {
 	for _, arg := range args {
@@ -162,11 +175,11 @@ func length(args []gjson.Result) (any, error) {
 func index(args []gjson.Result) (any, error) {
 	v := args[0]
 	for _, key := range args[1:] {
-		if inner := v.Get(gjson.Escape(show(key))); inner.Exists() {
-			v = inner
-		} else {
-			v = v.Get(show(key)) // Higress takes a path here
+		name := gjson.Escape(show(key))
+		if !v.Get(name).Exists() {
+			name = strings.ReplaceAll(name, `\.`, ".") // Higress takes a.b for b within a
 		}
+		v = v.Get(name)
 	}
 	return v, nil
 }

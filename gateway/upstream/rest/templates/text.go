@@ -21,6 +21,8 @@ const (
 	maxOutput  = 16 << 20
 	maxSteps   = 1_000_000
 	maxRunTime = 2 * time.Second
+	// maxNesting bounds both blocks within blocks and templates within templates, and so the stack.
+	maxNesting = 64
 	// maxHeld bounds the results of functions, which variables can keep alive without printing them.
 	maxHeld = 8 * maxOutput
 
@@ -28,6 +30,8 @@ const (
 
 	// marker begins what an action prints, and is followed by its origin. No valid text has it.
 	marker = "\xff"
+	// enter and leave stand around each use of a named template.
+	enter, leave = "\xfe", "\xfd"
 )
 
 var errTooSlow = fmt.Errorf("the template takes more than %d steps or %v", maxSteps, maxRunTime)
@@ -72,6 +76,9 @@ func parseText(name, source string, configs map[Config][]byte) (*text, error) {
 		return nil, err
 	}
 	for _, t := range parsed.Templates() {
+		if nesting(t.Root) > maxNesting {
+			return nil, fmt.Errorf("its %s has blocks nested more than %d deep", name, maxNesting)
+		}
 		rewriteList(t.Root)
 	}
 	return &text{parsed: parsed}, nil
@@ -104,7 +111,7 @@ func rewriteList(list *parse.ListNode) {
 	if list == nil {
 		return
 	}
-	nodes := []parse.Node{step()}
+	nodes := []parse.Node{signal("")}
 	for _, node := range list.Nodes {
 		switch n := node.(type) {
 		case *parse.ActionNode:
@@ -124,13 +131,35 @@ func rewriteList(list *parse.ListNode) {
 			n.Pipe.Cmds = append(n.Pipe.Cmds, command(through))
 		case *parse.TemplateNode:
 			rewritePipe(n.Pipe)
+			nodes, node = append(nodes, signal(enter), n), signal(leave)
 		}
 		nodes = append(nodes, node)
 	}
 	list.Nodes = nodes
 }
 
-func step() parse.Node { return &parse.TextNode{NodeType: parse.NodeText} }
+func signal(text string) parse.Node {
+	return &parse.TextNode{NodeType: parse.NodeText, Text: []byte(text)}
+}
+
+func nesting(list *parse.ListNode) (deepest int) {
+	if list == nil {
+		return 0
+	}
+	for _, node := range list.Nodes {
+		var branch parse.BranchNode
+		switch n := node.(type) {
+		case *parse.IfNode:
+			branch = n.BranchNode
+		case *parse.WithNode:
+			branch = n.BranchNode
+		case *parse.RangeNode:
+			branch = n.BranchNode
+		}
+		deepest = max(deepest, nesting(branch.List), nesting(branch.ElseList))
+	}
+	return deepest + 1
+}
 
 func rewriteBranch(n *parse.BranchNode) {
 	rewritePipe(n.Pipe)
@@ -150,7 +179,7 @@ func rewritePipe(pipe *parse.PipeNode) {
 		}
 		switch commands = append(commands, c); {
 		case isCall && name.Ident == "gjson":
-			c.Args = append([]parse.Node{name, dot()}, c.Args[1:]...)
+			c.Args, commands = append([]parse.Node{name, dot()}, c.Args[1:]...), append(commands, command(spendFunc))
 		case isCall && name.Ident != configFunc:
 			commands = append(commands, command(spendFunc))
 		}
@@ -207,9 +236,9 @@ func mark(fromConfig bool, v any) string {
 
 // A budget is what one run has spent. It also collects the output, which text/template writes one node at a time.
 type budget struct {
-	pieces            []rest.Piece
-	steps, size, held int
-	deadline          time.Time
+	pieces                   []rest.Piece
+	steps, size, held, depth int
+	deadline                 time.Time
 }
 
 func (b *budget) step() error {
@@ -235,9 +264,16 @@ func (b *budget) Write(p []byte) (int, error) {
 	if b.size += len(p); b.size > maxOutput {
 		return 0, errTooLarge
 	}
-	if printed, isValue := strings.CutPrefix(string(p), marker); isValue {
+	switch printed, isValue := strings.CutPrefix(string(p), marker); {
+	case isValue:
 		b.pieces = append(b.pieces, rest.Piece{Text: printed[1:], Origin: rest.Origin(printed[0])})
-	} else if printed != "" {
+	case printed == enter:
+		if b.depth++; b.depth > maxNesting {
+			return 0, fmt.Errorf("templates use each other more than %d deep", maxNesting)
+		}
+	case printed == leave:
+		b.depth--
+	case printed != "":
 		b.pieces = append(b.pieces, rest.Piece{Text: printed})
 	}
 	return len(p), b.step()
