@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
@@ -26,6 +27,8 @@ type Options struct {
 
 	// StateDir is required. The approvals are kept in a folder of it.
 	StateDir string `yaml:"-"`
+	// Cluster, if set, keeps them in its Redis instead, for all replicas.
+	Cluster *cluster.Cluster `yaml:"-"`
 	// Mask appends arguments to dst as the webhook may see them. Without it, the webhook gets none.
 	Mask   func(dst []byte, server, tool string, args rawjson.Value) []byte `yaml:"-"`
 	Logger *slog.Logger                                                     `yaml:"-"`

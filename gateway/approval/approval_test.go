@@ -128,7 +128,7 @@ func TestEachStepSurvivesACrash(t *testing.T) {
 	a, err := s.Get(id)
 	require.NoError(t, err)
 	assert.Equal(t, args, string(a.Args.Bytes()))
-	if info, err := os.Stat(s.dir.path(id)); assert.NoError(t, err) && runtime.GOOS != "windows" {
+	if info, err := os.Stat(s.shelf.(*folder).path(id)); assert.NoError(t, err) && runtime.GOOS != "windows" {
 		assert.Equal(t, os.FileMode(0o600), info.Mode())
 	}
 	_, err = s.Approve(id, boss, "")
@@ -184,7 +184,7 @@ func TestApprovalsExpire(t *testing.T) {
 		time.Sleep(59 * time.Minute)
 		_, err := s.Approve(ignored.ID, boss, "")
 		assert.ErrorIs(t, err, ErrNotFound)
-		assert.NoFileExists(t, s.dir.path(ignored.ID))
+		assert.NoFileExists(t, s.shelf.(*folder).path(ignored.ID))
 		assert.Equal(t, late.ID, s.List()[0].ID, "a decision has its own time to be used in")
 		time.Sleep(time.Minute)
 		assert.Equal(t, Pending, ask(t, s, refund(`{"n":2}`)).State)
@@ -207,7 +207,7 @@ func TestDamagedFileApprovesNothing(t *testing.T) {
 		var log bytes.Buffer
 		o := Options{StateDir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
 		s := open(t, o)
-		path := s.dir.path(approved(t, s, refund(`{}`)).ID)
+		path := s.shelf.(*folder).path(approved(t, s, refund(`{}`)).ID)
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(text), damage[0], damage[1], 1)), 0o600))
@@ -218,7 +218,7 @@ func TestDamagedFileApprovesNothing(t *testing.T) {
 
 func TestRequestThatCannotBeSavedIsAnError(t *testing.T) {
 	s := open(t, Options{})
-	require.NoError(t, os.WriteFile(string(s.dir), nil, 0o600))
+	require.NoError(t, os.WriteFile(s.shelf.(*folder).dir, nil, 0o600))
 	_, err := s.Ask(refund(`{}`))
 	assert.Error(t, err)
 	assert.Empty(t, s.List())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -21,8 +22,12 @@ const (
 	fileSuffix  = ".approval"
 )
 
-// A folder has a file for each approval: a header on one line, then the arguments as they were sent.
-type folder string
+// A folder is the shelf of a lone gateway. It has a file for each approval: a header on one line, then the arguments as they were sent.
+type folder struct {
+	dir    string
+	log    *slog.Logger
+	loaded bool
+}
 
 type header struct {
 	Version int  `json:"v"`
@@ -30,22 +35,44 @@ type header struct {
 	Approval
 }
 
-func (f folder) path(id string) string { return filepath.Join(string(f), id+fileSuffix) }
+func (f *folder) path(id string) string { return filepath.Join(f.dir, id+fileSuffix) }
 
-func (f folder) list() (ids []string, err error) {
-	entries, err := os.ReadDir(string(f))
+// changes finds none after the first time, as nobody else writes here.
+func (f *folder) changes() (changed []*record, gone []string, err error) {
+	if f.loaded {
+		return nil, nil, nil
+	}
+	entries, err := os.ReadDir(f.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("reading saved approvals: %w", err)
+		return nil, nil, fmt.Errorf("reading saved approvals: %w", err)
 	}
 	for _, e := range entries {
-		if id, ok := strings.CutSuffix(e.Name(), fileSuffix); ok {
-			ids = append(ids, id)
+		id, ok := strings.CutSuffix(e.Name(), fileSuffix)
+		if !ok {
+			continue
 		}
+		r, err := f.read(id)
+		if err != nil {
+			// Passing one over is safe: the call needs a new approval.
+			f.log.Warn("ignoring a saved approval; delete the file if it is not wanted", "error", err)
+			continue
+		}
+		r.key = keyOf(r.CallerID, r.Item(), r.Args)
+		changed = append(changed, r.lightened())
 	}
-	return ids, nil
+	f.loaded = true
+	return changed, nil, nil
 }
 
-func (f folder) read(id string) (*record, error) {
+func (f *folder) args(id string) (rawjson.Value, error) {
+	r, err := f.read(id)
+	if err != nil {
+		return rawjson.Value{}, err
+	}
+	return r.Args, nil
+}
+
+func (f *folder) read(id string) (*record, error) {
 	text, err := os.ReadFile(f.path(id))
 	if err != nil {
 		return nil, err
@@ -64,11 +91,11 @@ func (f folder) read(id string) (*record, error) {
 	return &record{Approval: h.Approval, told: h.Told}, nil
 }
 
-func (f folder) write(r *record) error {
+func (f *folder) write(r *record) error {
 	h := header{fileVersion, r.told, r.Approval}
 	h.Args = rawjson.Value{}
 	line, err := json.Marshal(h)
-	if err = errors.Join(err, os.MkdirAll(string(f), 0o700)); err == nil {
+	if err = errors.Join(err, os.MkdirAll(f.dir, 0o700)); err == nil {
 		err = maybe.WriteFile(f.path(r.ID), r.Args.Append(append(line, '\n')), 0o600)
 	}
 	if err == nil {
@@ -80,21 +107,22 @@ func (f folder) write(r *record) error {
 	return nil
 }
 
-func (f folder) remove(id string) error { return os.Remove(f.path(id)) }
-
-// consume removes a file so that not even a power cut brings it back.
-func (f folder) consume(id string) error {
-	if err := f.remove(id); err != nil {
-		return err
+// remove sees to it that not even a power cut brings a file back.
+func (f *folder) remove(ids ...string) (err error) {
+	for _, id := range ids {
+		err = errors.Join(err, os.Remove(f.path(id)))
 	}
-	return f.sync()
+	return errors.Join(err, f.sync())
 }
 
-func (f folder) sync() error {
+func (f *folder) takeTurn() bool { return true }
+func (f *folder) endTurn()       {}
+
+func (f *folder) sync() error {
 	if runtime.GOOS == "windows" { // which cannot sync a folder
 		return nil
 	}
-	dir, err := os.Open(string(f))
+	dir, err := os.Open(f.dir)
 	if err != nil {
 		return err
 	}

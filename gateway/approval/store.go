@@ -23,6 +23,7 @@ import (
 const (
 	maxArgsInMemory = 4 << 10
 	maxReason       = 1000
+	maxAttempts     = 100
 )
 
 // A usage is a number of approvals and the size of their arguments.
@@ -42,8 +43,12 @@ type callKey struct {
 }
 
 func keyOf(caller policy.CallerID, item policy.Item, args rawjson.Value) callKey {
+	return callKey{caller, withoutHints(item), jsonvalue.Digest(args)}
+}
+
+func withoutHints(item policy.Item) policy.Item {
 	item.Hints = 0
-	return callKey{caller, item, jsonvalue.Digest(args)}
+	return item
 }
 
 type record struct {
@@ -52,10 +57,36 @@ type record struct {
 	told bool // the webhook has had it
 }
 
-// A Store keeps approvals on disk. It is safe for concurrent use.
+// lightened returns a copy that is fit to stay in memory.
+func (r record) lightened() *record {
+	if r.ArgsBytes > maxArgsInMemory {
+		r.Args = rawjson.Value{}
+	} else {
+		r.Args = r.Args.Clone()
+	}
+	return &r
+}
+
+// A shelf is where records are kept. It knows none of their rules. All but its turns are used under the store's lock.
+type shelf interface {
+	// changes returns what others have written and removed since it was last called.
+	changes() (changed []*record, gone []string, err error)
+	// args and remove return [fs.ErrNotExist] for a record that is gone.
+	args(id string) (rawjson.Value, error)
+	// write and remove do nothing but return errStale if there are changes that the store has not seen.
+	write(*record) error
+	remove(ids ...string) error
+	// takeTurn reports whether this process alone may tell the webhook, for the time of one request or until endTurn.
+	takeTurn() bool
+	endTurn()
+}
+
+var errStale = errors.New("other replicas keep changing the approvals")
+
+// A Store keeps approvals on disk, or in a cluster's Redis. It is safe for concurrent use.
 type Store struct {
 	options Options
-	dir     folder
+	shelf   shelf
 	log     *slog.Logger
 	wake    chan struct{}
 	stop    context.CancelFunc
@@ -76,16 +107,19 @@ func Open(o Options) (*Store, error) {
 	}
 	o.TTL, o.MaxPerCaller = cmp.Or(o.TTL, time.Hour), cmp.Or(o.MaxPerCaller, callerBound.count)
 	s := &Store{
-		options: o, dir: folder(filepath.Join(o.StateDir, "approvals")),
-		log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), wake: make(chan struct{}, 1),
+		options: o, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), wake: make(chan struct{}, 1),
 		byID: map[string]*record{}, byCall: map[callKey]*record{},
 	}
-	if err := s.load(); err != nil {
+	sweepEvery := time.Minute
+	if s.shelf = (&folder{dir: filepath.Join(o.StateDir, "approvals"), log: s.log}); o.Cluster != nil {
+		s.shelf, sweepEvery = newSharedShelf(o.Cluster, o.TTL), time.Second
+	}
+	if err := s.refreshLocked(); err != nil && o.Cluster == nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.done.Go(func() { s.sweep(ctx) })
+	s.done.Go(func() { s.sweep(ctx, sweepEvery) })
 	if o.Webhook != nil {
 		s.done.Go(func() { s.tell(ctx) })
 	}
@@ -99,32 +133,53 @@ func (s *Store) Close() error {
 	return nil
 }
 
-func (s *Store) load() error {
-	ids, err := s.dir.list()
-	for _, id := range ids {
-		r, err := s.dir.read(id)
-		if err != nil {
-			// Passing one over is safe: the call needs a new approval.
-			s.log.Warn("ignoring a saved approval; delete the file if it is not wanted", "error", err)
-			continue
+func (s *Store) refreshLocked() error {
+	changed, gone, err := s.shelf.changes()
+	for _, id := range gone {
+		if r := s.byID[id]; r != nil {
+			s.forgetLocked(r)
 		}
-		r.key = keyOf(r.CallerID, r.Item(), r.Args)
+	}
+	for _, r := range changed {
 		s.addLocked(r)
 	}
 	return err
 }
 
-func (s *Store) addLocked(r *record) {
-	if r.ArgsBytes > maxArgsInMemory {
-		r.Args = rawjson.Value{}
-	} else {
-		r.Args = r.Args.Clone()
+// transact runs step on what is on the shelf now, and again if another replica got in between.
+func (s *Store) transact(step func() (*record, error)) (Approval, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for range maxAttempts {
+		if err := s.refreshLocked(); err != nil {
+			return Approval{}, err
+		}
+		if r, err := step(); err == nil {
+			return r.Approval, nil
+		} else if !errors.Is(err, errStale) {
+			return Approval{}, err
+		}
 	}
-	s.byID[r.ID], s.byCall[r.key] = r, r
+	return Approval{}, errStale
+}
+
+func (s *Store) addLocked(r *record) {
+	if s.byID[r.ID] = r; r.isLive() {
+		s.byCall[r.key] = r
+	}
+}
+
+func (s *Store) saveLocked(r *record) (*record, error) {
+	if err := s.shelf.write(r); err != nil {
+		return nil, err
+	}
+	r = r.lightened()
+	s.addLocked(r)
+	return r, nil
 }
 
 func (s *Store) forgetLocked(r *record) {
-	if delete(s.byID, r.ID); s.byCall[r.key] == r {
+	if delete(s.byID, r.ID); s.byCall[r.key] != nil && s.byCall[r.key].ID == r.ID {
 		delete(s.byCall, r.key)
 	}
 }
@@ -133,39 +188,41 @@ func (r *record) isLive() bool { return r != nil && time.Now().Before(r.Expires)
 
 // Ask is the pipeline's one question about a call that a rule sends for approval. The answer is:
 //
-//   - [Approved]: run the call. The approval is now used up, on disk too.
+//   - [Approved]: run the call. The approval is now used up, for every replica and after a restart.
 //   - [Pending]: refuse it and give the ID. The same call gets the same ID.
 //   - [Denied]: refuse it. The same call is denied until the decision expires.
 //
-// After an error, which is [ErrFull] or the disk's, the call must not run.
+// After an error, which is [ErrFull] or the storage's, the call must not run.
 func (s *Store) Ask(c Call) (Approval, error) {
 	if !c.Args.IsSet() {
 		c.Args = rawjson.Object()
 	}
 	key := keyOf(c.Caller.CallerID, c.Item, c.Args)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	return s.transact(func() (*record, error) { return s.askLocked(key, c) })
+}
+
+func (s *Store) askLocked(key callKey, c Call) (*record, error) {
 	r := s.byCall[key]
 	if !r.isLive() {
 		return s.createLocked(key, c)
 	}
 	if r.State != Approved {
-		return r.Approval, nil
+		return r, nil
 	}
-	switch err := s.dir.consume(r.ID); {
-	case errors.Is(err, fs.ErrNotExist): // whoever removed the file has used it, or withdrawn it
+	switch err := s.shelf.remove(r.ID); {
+	case errors.Is(err, fs.ErrNotExist): // whoever removed it has used it, or withdrawn it
 		s.forgetLocked(r)
 		return s.createLocked(key, c)
 	case err != nil:
-		return Approval{}, fmt.Errorf("using approval %s: %w", r.ID, err)
+		return nil, fmt.Errorf("using approval %s: %w", r.ID, err)
 	}
 	s.forgetLocked(r)
-	return r.Approval, nil
+	return r, nil
 }
 
-func (s *Store) createLocked(key callKey, c Call) (Approval, error) {
+func (s *Store) createLocked(key callKey, c Call) (*record, error) {
 	if err := s.checkRoomLocked(key.caller, c.Args.Size()); err != nil {
-		return Approval{}, err
+		return nil, err
 	}
 	now := time.Now().UTC()
 	r := &record{key: key, Approval: Approval{
@@ -174,20 +231,22 @@ func (s *Store) createLocked(key callKey, c Call) (Approval, error) {
 		Args: c.Args, ArgsBytes: c.Args.Size(), Rule: c.Rule, RequestID: c.RequestID,
 		Created: now, Expires: now.Add(s.options.TTL),
 	}}
-	if err := s.dir.write(r); err != nil {
-		return Approval{}, err
-	}
-	s.addLocked(r)
+	defer s.wakeTeller()
+	return s.saveLocked(r)
+}
+
+func (s *Store) wakeTeller() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
-	return r.Approval, nil
 }
 
 // checkRoomLocked also drops what has expired.
 func (s *Store) checkRoomLocked(caller policy.CallerID, size int) error {
-	s.expireLocked()
+	if err := s.expireLocked(); err != nil {
+		return err
+	}
 	var own, tenant, total usage
 	for _, r := range s.byID {
 		total.add(r)
@@ -213,37 +272,49 @@ func (u *usage) check(size int, bound usage, whose string) error {
 	return fmt.Errorf("%w: the limit for %s is %d, with %d MiB of arguments", ErrFull, whose, bound.count, bound.bytes>>20)
 }
 
-func (s *Store) expireLocked() {
-	now := time.Now()
-	for _, r := range s.byID {
-		if now.Before(r.Expires) {
-			continue
+// expireLocked fails only with errStale.
+func (s *Store) expireLocked() error {
+	var expired []string
+	for id, r := range s.byID {
+		if !r.isLive() {
+			expired = append(expired, id)
 		}
-		if err := s.dir.remove(r.ID); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.log.Warn("cannot delete an expired approval", "error", err)
-		}
-		s.forgetLocked(r)
 	}
+	if len(expired) == 0 {
+		return nil
+	}
+	if err := s.shelf.remove(expired...); errors.Is(err, errStale) {
+		return err
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.log.Warn("cannot delete an expired approval", "error", err)
+	}
+	for _, id := range expired {
+		s.forgetLocked(s.byID[id])
+	}
+	return nil
 }
 
-// sweep keeps expired arguments from lying on the disk of an idle gateway.
-func (s *Store) sweep(ctx context.Context) {
-	ticks := time.NewTicker(time.Minute)
+// sweep keeps expired arguments from lying on the shelf of an idle gateway, and finds what another replica left untold.
+func (s *Store) sweep(ctx context.Context, every time.Duration) {
+	ticks := time.NewTicker(every)
 	defer ticks.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks.C:
-			s.mu.Lock()
-			s.expireLocked()
-			s.mu.Unlock()
+			_, _ = s.transact(func() (*record, error) { return new(record), s.expireLocked() }) // or the next time
+			s.wakeTeller()
 		}
 	}
 }
 
 // List returns every tenant's open approvals, oldest first. Who may see which is the caller's check.
+// While a cluster's Redis is down, they are those last known.
 func (s *Store) List() []Approval {
+	s.mu.Lock()
+	_ = s.refreshLocked()
+	s.mu.Unlock()
 	return s.list(func(*record) bool { return true })
 }
 
@@ -262,47 +333,34 @@ func (s *Store) list(wanted func(*record) bool) []Approval {
 
 // Get returns one approval with its arguments, or [ErrNotFound].
 func (s *Store) Get(id string) (Approval, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r, err := s.readLocked(id)
-	if err != nil {
-		return Approval{}, err
-	}
-	return r.Approval, nil
+	return s.transact(func() (*record, error) { return s.readLocked(id) })
 }
 
-// readLocked returns a copy of a record from its file, which has the arguments whatever their size.
-func (s *Store) readLocked(id string) (*record, error) {
+// readLocked returns a copy of a record that has the arguments, whatever their size.
+func (s *Store) readLocked(id string) (_ *record, err error) {
 	kept := s.byID[id]
 	if !kept.isLive() {
 		return nil, ErrNotFound
 	}
-	r, err := s.dir.read(id)
-	if errors.Is(err, fs.ErrNotExist) {
+	r := *kept
+	if r.Args, err = s.shelf.args(id); errors.Is(err, fs.ErrNotExist) {
 		s.forgetLocked(kept)
 		return nil, ErrNotFound
-	} else if err != nil {
-		return nil, err
 	}
-	r.key = kept.key
-	return r, nil
+	return &r, err
 }
 
 func (s *Store) update(id string, change func(*record) error) (Approval, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r, err := s.readLocked(id)
-	if err == nil {
-		err = change(r)
-	}
-	if err == nil {
-		err = s.dir.write(r)
-	}
-	if err != nil {
-		return Approval{}, err
-	}
-	s.addLocked(r)
-	return r.Approval, nil
+	return s.transact(func() (*record, error) {
+		r, err := s.readLocked(id)
+		if err == nil {
+			err = change(r)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return s.saveLocked(r)
+	})
 }
 
 // Approve lets a pending call run once. Whether by has the right to is the caller's check;

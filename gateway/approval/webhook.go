@@ -66,13 +66,15 @@ func (s *Store) tell(ctx context.Context) {
 
 // tellAll goes on past a failure, so that one which the receiver refuses holds up no other.
 func (s *Store) tellAll(ctx context.Context, client *http.Client) (failure error) {
-	for _, listed := range s.list(func(r *record) bool { return r.State == Pending && !r.told }) {
-		a, err := s.Get(listed.ID)
-		if err == nil && a.State == Pending {
-			if err = s.post(ctx, client, a); err == nil {
-				_, err = s.update(a.ID, func(r *record) error { r.told = true; return nil })
-			}
+	untold := s.list((*record).isUntold)
+	if len(untold) > 0 {
+		defer s.shelf.endTurn()
+	}
+	for _, listed := range untold {
+		if !s.shelf.takeTurn() {
+			break
 		}
+		err := s.tellOne(ctx, client, listed.ID)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			failure = err
 		}
@@ -81,6 +83,24 @@ func (s *Store) tellAll(ctx context.Context, client *http.Client) (failure error
 		}
 	}
 	return failure
+}
+
+func (r *record) isUntold() bool { return r.State == Pending && !r.told }
+
+func (s *Store) tellOne(ctx context.Context, client *http.Client, id string) error {
+	a, err := s.transact(func() (*record, error) {
+		if r := s.byID[id]; r == nil || !r.isUntold() {
+			return nil, ErrNotFound
+		}
+		return s.readLocked(id)
+	})
+	if err == nil {
+		err = s.post(ctx, client, a)
+	}
+	if err == nil {
+		_, err = s.update(id, func(r *record) error { r.told = true; return nil })
+	}
+	return err
 }
 
 func (s *Store) post(ctx context.Context, client *http.Client, a Approval) error {

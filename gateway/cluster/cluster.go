@@ -81,7 +81,8 @@ func (c *Cluster) Close() error {
 }
 
 // Key returns the name in Redis for something that replicas share. The number in it is the version of the formats there.
-func (c *Cluster) Key(name string) string { return c.name + ":1:" + name }
+// The braces keep all keys on one shard of a Redis Cluster, so that a script may use several, and a beat tells the health of all.
+func (c *Cluster) Key(name string) string { return "{" + c.name + "}:1:" + name }
 
 // Do runs commands, unless Redis is known to be down. Any error but redis.Nil or the end of ctx is [ErrUnavailable].
 func (c *Cluster) Do(ctx context.Context, commands func(context.Context, redis.UniversalClient) error) error {
@@ -89,6 +90,15 @@ func (c *Cluster) Do(ctx context.Context, commands func(context.Context, redis.U
 		return ErrUnavailable
 	}
 	return c.try(ctx, commands)
+}
+
+// Run is [Cluster.Do] for a script that returns a list of strings, which may be empty. Its keys come from [Cluster.Key].
+func (c *Cluster) Run(script *redis.Script, keys []string, args ...any) (reply []string, err error) {
+	err = c.Do(context.Background(), func(ctx context.Context, r redis.UniversalClient) error {
+		reply, err = script.Run(ctx, r, keys, args...).StringSlice()
+		return err
+	})
+	return reply, err
 }
 
 func (c *Cluster) try(ctx context.Context, commands func(context.Context, redis.UniversalClient) error) error {
@@ -99,7 +109,7 @@ func (c *Cluster) try(ctx context.Context, commands func(context.Context, redis.
 		return err
 	}
 	if !c.down.Swap(true) {
-		c.log.Warn("Redis cannot be reached: each replica keeps to its share of a limit, and approvals wait", "error", err)
+		c.log.Warn("Redis cannot be reached: each replica keeps to its share of a limit, and calls that need approval are refused", "error", err)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
@@ -112,7 +122,7 @@ func (c *Cluster) valueKey(key string) string {
 // Put shares a value for a time. Neither it nor its key can be read in Redis.
 func (c *Cluster) Put(ctx context.Context, key string, value any, ttl time.Duration) error {
 	return c.Do(ctx, func(ctx context.Context, r redis.UniversalClient) error {
-		return r.Set(ctx, c.valueKey(key), c.SealJSON(key, value), ttl).Err()
+		return r.Set(ctx, c.valueKey(key), c.SealJSON(c.valueKey(key), value), ttl).Err()
 	})
 }
 
@@ -123,7 +133,7 @@ func (c *Cluster) Get(ctx context.Context, key string, into any) bool {
 		sealed, err = r.Get(ctx, c.valueKey(key)).Result()
 		return err
 	})
-	return err == nil && c.OpenJSON(key, sealed, into)
+	return err == nil && c.OpenJSON(c.valueKey(key), sealed, into)
 }
 
 // Delete removes what was put.

@@ -134,7 +134,7 @@ func (c *Cluster) beatAfter(ctx context.Context, asked time.Time) {
 	var entries *redis.MapStringStringCmd
 	err := c.try(ctx, func(ctx context.Context, r redis.UniversalClient) error {
 		_, err := r.Pipelined(ctx, func(p redis.Pipeliner) error {
-			p.HSet(ctx, key, self.ID.String(), c.SealJSON("replica", self))
+			p.HSet(ctx, key, self.ID.String(), c.SealJSON(key, self))
 			p.Expire(ctx, key, forgetAfter)
 			entries = p.HGetAll(ctx, key)
 			return nil
@@ -142,6 +142,10 @@ func (c *Cluster) beatAfter(ctx context.Context, asked time.Time) {
 		return err
 	})
 	if err != nil {
+		if self.Leaving {
+			others := slices.DeleteFunc(slices.Clone(c.Active()), func(r Replica) bool { return r.ID == self.ID })
+			m.active.Store(&others)
+		}
 		return
 	}
 	recovered := c.down.Swap(false)
@@ -172,7 +176,7 @@ func (c *Cluster) hear(entries map[string]string, recovered bool) (dead []string
 			if now.Sub(before.at) > quietAfter {
 				dead = append(dead, field)
 			}
-		} else if c.OpenJSON("replica", entry, &h.Replica) {
+		} else if c.OpenJSON(c.Key("replicas"), entry, &h.Replica) && h.ID.String() == field {
 			m.heard[h.ID] = h
 		} else {
 			m.foreign.Do(func() {

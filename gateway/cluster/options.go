@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -53,6 +54,7 @@ func (o Options) Validate() error {
 		check(false, "redis", err.Error())
 	}
 	check(o.RedisTLS == nil || strings.HasPrefix(o.Redis, "rediss://"), "redis_tls", "is set, so redis must begin with rediss://")
+	check(o.RedisTLS == nil || (o.RedisTLS.CertFile == "") == (o.RedisTLS.KeyFile == ""), "redis_tls", "needs both cert_file and key_file, or neither")
 	check(!strings.ContainsAny(o.Name, "{} "), "name", "must have no braces or spaces")
 	check(len(o.Secret) >= shortestSecret, "secret", "must have 32 bytes or more; `openssl rand -hex 32` makes one")
 	for i, secret := range o.PreviousSecrets {
@@ -68,21 +70,25 @@ func (o Options) Validate() error {
 // parse returns what makes a client, given TLS settings that may be nil. Its errors never quote the URL, which may hold a password.
 func (o Options) parse() (func(*tls.Config) redis.UniversalClient, error) {
 	u, err := url.Parse(o.Redis)
-	if err != nil || u.Host == "" || u.Scheme != "redis" && u.Scheme != "rediss" {
+	if err != nil || u.Hostname() == "" || u.Scheme != "redis" && u.Scheme != "rediss" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		return nil, errors.New("must be a URL such as redis://127.0.0.1:6379, with any odd character in its password percent-encoded")
 	}
-	// A command is never sent twice, as a repeat could spend or use up something again.
+	// A failed command is not sent again, as that could spend twice. Only the client for Redis Cluster cannot be kept from it.
 	switch {
 	case u.Query().Has("master_name"):
 		parsed, err := redis.ParseFailoverURL(o.Redis)
 		return func(t *tls.Config) redis.UniversalClient {
 			parsed.TLSConfig, parsed.ContextTimeoutEnabled, parsed.MaxRetries, parsed.DialerRetries = t, true, -1, 1
+			if parsed.Password == "" { // the URL's own is the sentinels', and most often the servers' too
+				parsed.Username, parsed.Password = parsed.SentinelUsername, parsed.SentinelPassword
+			}
 			return redis.NewFailoverClient(parsed)
 		}, err
 	case o.RedisCluster:
 		parsed, err := redis.ParseClusterURL(o.Redis)
 		return func(t *tls.Config) redis.UniversalClient {
 			parsed.TLSConfig, parsed.ContextTimeoutEnabled, parsed.MaxRetries, parsed.DialerRetries = t, true, -1, 1
+			parsed.ClusterStateReloadInterval = time.Second // or a failover goes unnoticed for long
 			return redis.NewClusterClient(parsed)
 		}, err
 	}

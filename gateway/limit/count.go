@@ -4,8 +4,6 @@ import (
 	"math"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/mcpgateway/mcp-gateway/policy"
 )
 
@@ -15,20 +13,30 @@ const (
 	busyWait = time.Second
 )
 
-// A count is what has been spent under one key.
+// A count is what has been spent under one key. Each call raises its level, and another fits while that stays within the capacity.
+// The level of a rate drains, that of a quota drops at midnight, and that of calls in flight falls as they end.
 type count struct {
-	bucket *rate.Limiter // for rates and repeats
-	used   int           // for quotas and calls in flight
-	// last is the latest time seen. Calls arrive a little out of order, and a bucket
-	// that is taken back in time earns the same tokens twice.
+	level float64
+	drain float64 // a second
+	// last is the latest time seen. Calls arrive a little out of order, and a count
+	// that is taken back in time drains twice.
 	last time.Time
+	// A quota's true use, as far as this replica knows, is the level last seen in Redis and the calls that Redis has not been told of.
+	seen, untold float64
 }
 
-func newCount(l *policy.Limit) *count {
+func newCount(l *policy.Limit, now time.Time) *count {
 	if l.Meter == policy.Rate || l.Meter == policy.Repeats {
-		return &count{bucket: rate.NewLimiter(rate.Limit(float64(l.Count)/l.Period.Seconds()), l.Burst)}
+		return &count{drain: float64(l.Count) / l.Period.Seconds(), last: now}
 	}
-	return new(count)
+	return &count{last: now}
+}
+
+func capacity(l *policy.Limit) float64 {
+	if l.Meter == policy.Rate || l.Meter == policy.Repeats {
+		return float64(l.Burst)
+	}
+	return float64(l.Count)
 }
 
 func midnightAfter(t time.Time) time.Time { return t.Truncate(day).Add(day) }
@@ -38,37 +46,41 @@ func (c *count) advance(m policy.Meter, now time.Time) {
 		return
 	}
 	if m == policy.Quota && !now.Before(midnightAfter(c.last)) {
-		c.used = 0
+		*c = count{}
+	} else if c.drain > 0 {
+		c.level = max(c.level-c.drain*now.Sub(c.last).Seconds(), 0)
 	}
 	c.last = now
 }
 
-// wait returns how long until one more call fits, or zero if it does now.
-func (c *count) wait(l *policy.Limit) time.Duration {
-	switch {
-	case c.bucket != nil:
-		missing := max(1-c.bucket.TokensAt(c.last), 0)
-		return time.Duration(math.Round(missing / float64(c.bucket.Limit()) * float64(time.Second)))
-	case c.used < l.Count:
+// wait returns how long until one more call fits, or zero if it does now. sharers is how many replicas count apart.
+func (c *count) wait(l *policy.Limit, sharers int) time.Duration {
+	level := c.level
+	if l.Meter == policy.InFlight {
+		level *= float64(sharers)
+	}
+	switch over := level + 1 - capacity(l); {
+	case over <= 0:
 		return 0
+	case c.drain > 0:
+		return time.Duration(math.Round(over / c.drain * float64(time.Second)))
 	case l.Meter == policy.Quota:
 		return midnightAfter(c.last).Sub(c.last)
 	}
 	return busyWait
 }
 
-func (c *count) spend() {
-	if c.bucket != nil {
-		c.bucket.ReserveN(c.last, 1)
+// spend supposes that each of the other sharers admits as much as this one.
+func (c *count) spend(m policy.Meter, sharers int) {
+	if m == policy.InFlight {
+		c.level++
 	} else {
-		c.used++
+		c.level, c.untold = c.level+float64(sharers), c.untold+1
 	}
 }
 
 // isFresh reports whether the count is as a new one would be, so that forgetting it changes nothing.
 func (c *count) isFresh(m policy.Meter, now time.Time) bool {
-	if c.advance(m, now); c.bucket != nil {
-		return c.bucket.TokensAt(c.last) >= float64(c.bucket.Burst())
-	}
-	return c.used == 0
+	c.advance(m, now)
+	return c.level == 0
 }

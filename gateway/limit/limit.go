@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/policy/jsonvalue"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
@@ -18,29 +19,31 @@ import (
 type Options struct {
 	// StateDir is where the day's quotas are saved. With none, a restart forgets them.
 	StateDir string
-	// Store keeps the counts in place of this process's memory.
-	Store  Store
-	Logger *slog.Logger
+	// Cluster, if set, makes the limits hold across its replicas.
+	Cluster *cluster.Cluster
+	Logger  *slog.Logger
 }
 
 // A Key names one count: a limit, and the tenant, subject, tool or call that it is kept for.
 // It is the same in every process.
 type Key [16]byte
 
-// A Claim asks for one call's worth of one count.
-type Claim struct {
+// A claim asks for one call's worth of one count.
+type claim struct {
 	Limit *policy.Limit
 	Key   Key
 	// Tenant owns the count. It is empty for one that tenants share.
 	Tenant string
+	// lease names a call in flight among those of all replicas. Take sets it.
+	lease string
 }
 
-// A Store keeps counts. It must be safe for concurrent use, and must not keep the slices.
-type Store interface {
+// A store keeps counts. It must be safe for concurrent use, and must not keep the slices.
+type store interface {
 	// Take spends from every claim's count, or from none. Of several refusals it returns the longest.
-	Take(claims []Claim, now time.Time) *Refusal
+	Take(claims []claim, now time.Time) *Refusal
 	// Release gives back claims on [policy.InFlight] limits.
-	Release(claims []Claim)
+	Release(claims []claim)
 	// Close saves what must outlive the process.
 	Close() error
 }
@@ -48,25 +51,25 @@ type Store interface {
 // A Limiter admits calls. One serves for the life of the process: it knows limits by their ID,
 // so one that a reload leaves unchanged keeps its counts.
 type Limiter struct {
-	store Store
+	store store
 }
 
 // New returns a Limiter, which must be closed. It fails if saved quotas cannot be read.
 func New(o Options) (*Limiter, error) {
-	if o.Store != nil {
-		return &Limiter{o.Store}, nil
-	}
-	store, err := NewLocalStore(o.StateDir, o.Logger)
+	local, err := newLocalStore(o.StateDir, o.Logger)
 	if err != nil {
 		return nil, err
 	}
-	return &Limiter{store}, nil
+	if o.Cluster != nil {
+		return &Limiter{newSharedStore(o.Cluster, local)}, nil
+	}
+	return &Limiter{local}, nil
 }
 
 // Close closes the store.
 func (l *Limiter) Close() error { return l.store.Close() }
 
-var claimBuffers = sync.Pool{New: func() any { return new([]Claim) }}
+var claimBuffers = sync.Pool{New: func() any { return new([]claim) }}
 
 // Admit spends one call from every limit, or from none and says why.
 // The permit must be released when the call ends.
@@ -74,7 +77,7 @@ func (l *Limiter) Admit(caller *policy.Caller, item policy.Item, args rawjson.Va
 	if len(limits) == 0 {
 		return Permit{}, nil
 	}
-	buffer := claimBuffers.Get().(*[]Claim)
+	buffer := claimBuffers.Get().(*[]claim)
 	defer claimBuffers.Put(buffer)
 	claims := (*buffer)[:0]
 	for _, limit := range limits {
@@ -93,8 +96,8 @@ func (l *Limiter) Admit(caller *policy.Caller, item policy.Item, args rawjson.Va
 	return permit, nil
 }
 
-func newClaim(limit *policy.Limit, caller *policy.Caller, item policy.Item, args rawjson.Value) Claim {
-	c := Claim{Limit: limit}
+func newClaim(limit *policy.Limit, caller *policy.Caller, item policy.Item, args rawjson.Value) claim {
+	c := claim{Limit: limit}
 	if limit.Per&(policy.PerTenant|policy.PerSubject) != 0 {
 		c.Tenant = caller.Tenant
 	}
@@ -126,8 +129,8 @@ func appendFields(text []byte, fields ...string) []byte {
 
 // A Permit is an admitted call's place among the calls in flight. The zero value holds none.
 type Permit struct {
-	store Store
-	held  []Claim
+	store store
+	held  []claim
 }
 
 // Release ends the call. Releasing again does nothing.

@@ -38,6 +38,7 @@ type localStore struct {
 	file   string // of the quotas, or ""
 	log    *slog.Logger
 	warn   rate.Sometimes
+	life   context.Context
 	stop   context.CancelFunc
 	done   sync.WaitGroup
 
@@ -47,9 +48,8 @@ type localStore struct {
 	unsaved bool
 }
 
-// NewLocalStore returns the [Store] that a [Limiter] has by default: counts in memory, and quotas
-// saved in stateDir about once a second and on Close. Both arguments are optional.
-func NewLocalStore(stateDir string, log *slog.Logger) (Store, error) {
+// newLocalStore keeps counts in memory, and saves quotas in stateDir about once a second and on Close. Both arguments are optional.
+func newLocalStore(stateDir string, log *slog.Logger) (*localStore, error) {
 	s := &localStore{
 		bounds: defaultBounds, tables: map[tableID]*table{},
 		log: cmp.Or(log, slog.New(slog.DiscardHandler)), warn: rate.Sometimes{Interval: time.Minute},
@@ -60,61 +60,77 @@ func NewLocalStore(stateDir string, log *slog.Logger) (Store, error) {
 			return nil, err
 		}
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	s.done.Go(func() { s.maintain(ctx) })
+	s.life, s.stop = context.WithCancel(context.Background())
+	s.done.Go(func() { s.maintain(s.life) })
 	return s, nil
 }
 
-func (s *localStore) Take(claims []Claim, now time.Time) *Refusal {
-	refusal := s.take(claims, now)
-	if refusal != nil && refusal.Full {
-		s.warn.Do(func() {
-			s.log.Warn("a limit is counting as many callers as it can, and refuses new ones", "line", refusal.Limit.Line)
-		})
-	}
-	return refusal
-}
+func (s *localStore) Take(claims []claim, now time.Time) *Refusal { return s.takeShare(claims, now, 1) }
 
-func (s *localStore) take(claims []Claim, now time.Time) (longest *Refusal) {
+// takeShare holds calls to this replica's share of each limit.
+func (s *localStore) takeShare(claims []claim, now time.Time, sharers int) (longest *Refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	counts := make([]*count, 0, 8)
+	counts, full := s.findLocked(make([]*count, 0, 8), claims, now)
+	if longest = longestWait(claims, counts, sharers); longest != nil || full != nil {
+		return cmp.Or(longest, full)
+	}
+	for i, claim := range claims {
+		if c := s.keepLocked(claim, counts[i], now); c != nil {
+			c.spend(claim.Limit.Meter, sharers)
+		}
+	}
+	return nil
+}
+
+// findLocked appends each claim's count as it is now, or nil if it has none yet. It refuses if there is no room for one.
+func (s *localStore) findLocked(counts []*count, claims []claim, now time.Time) (_ []*count, full *Refusal) {
 	for _, claim := range claims {
-		t := s.table(tableID{claim.Limit.ID, claim.Tenant}, claim.Limit.Meter)
+		t := s.tableOf(claim)
 		c := t.counts[claim.Key]
-		var wait time.Duration
 		if c != nil {
 			c.advance(t.meter, now)
-			wait = c.wait(claim.Limit)
 		} else if !s.makeRoom(t, now) && t.meter != policy.Repeats {
-			wait = sweepEvery
-		}
-		if wait > 0 && (longest == nil || wait > longest.RetryAfter) {
-			longest = &Refusal{Limit: claim.Limit, RetryAfter: wait, Full: c == nil}
+			full = &Refusal{Limit: claim.Limit, RetryAfter: sweepEvery, Full: true}
+			s.warn.Do(func() {
+				s.log.Warn("a limit is counting as many callers as it can, and refuses new ones", "line", claim.Limit.Line)
+			})
 		}
 		counts = append(counts, c)
 	}
-	if longest == nil {
-		for i, claim := range claims {
-			s.spend(claim, counts[i], now)
+	return counts, full
+}
+
+func longestWait(claims []claim, counts []*count, sharers int) (longest *Refusal) {
+	for i, c := range counts {
+		if c == nil {
+			continue
+		}
+		if wait := c.wait(claims[i].Limit, sharers); wait > 0 && (longest == nil || wait > longest.RetryAfter) {
+			longest = &Refusal{Limit: claims[i].Limit, RetryAfter: wait}
 		}
 	}
 	return longest
 }
 
-func (s *localStore) spend(claim Claim, c *count, now time.Time) {
-	if c == nil {
-		t := s.tables[tableID{claim.Limit.ID, claim.Tenant}]
-		if t.meter == policy.Repeats && !s.hasRoom(t) {
-			return
-		}
-		c = newCount(claim.Limit)
-		c.last, t.counts[claim.Key] = now, c
-		s.size++
-	}
-	c.spend()
+// keepLocked readies a claim's count to be changed, and makes it if c is nil. It returns nil for a call that goes unwatched.
+func (s *localStore) keepLocked(claim claim, c *count, now time.Time) *count {
 	s.unsaved = s.unsaved || claim.Limit.Meter == policy.Quota
+	if c != nil {
+		return c
+	}
+	t := s.tableOf(claim)
+	if t.meter == policy.Repeats && !s.hasRoom(t) {
+		return nil
+	}
+	c = newCount(claim.Limit, now)
+	t.counts[claim.Key] = c
+	s.size++
+	return c
+}
+
+func (s *localStore) tableOf(c claim) *table {
+	return s.table(tableID{c.Limit.ID, c.Tenant}, c.Limit.Meter)
 }
 
 func (s *localStore) table(id tableID, m policy.Meter) *table {
@@ -157,11 +173,11 @@ func (s *localStore) dropIfFresh(t *table, key Key, now time.Time) {
 	}
 }
 
-func (s *localStore) Release(claims []Claim) {
+func (s *localStore) Release(claims []claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, claim := range claims {
-		s.tables[tableID{claim.Limit.ID, claim.Tenant}].counts[claim.Key].used--
+		s.tableOf(claim).counts[claim.Key].level--
 	}
 }
 

@@ -54,7 +54,7 @@ func (s *localStore) restore(text []byte) error {
 		if len(q.Key) != len(Key{}) || q.Used < 0 {
 			return errors.New("an entry is damaged")
 		}
-		s.table(tableID{q.Limit, q.Tenant}, policy.Quota).counts[Key(q.Key)] = &count{used: q.Used, last: q.Day}
+		s.table(tableID{q.Limit, q.Tenant}, policy.Quota).counts[Key(q.Key)] = &count{level: float64(q.Used), seen: float64(q.Used), last: q.Day}
 		s.size++
 	}
 	return nil
@@ -67,7 +67,7 @@ func (s *localStore) save() error {
 	if s.unsaved = false; needed {
 		s.visitLocked(func(t *table) bool { return t.meter == policy.Quota }, func(id tableID, t *table, key Key) {
 			c := t.counts[key]
-			file.Quotas = append(file.Quotas, savedQuota{id.limit, id.tenant, key[:], c.last.Truncate(day).UTC(), c.used})
+			file.Quotas = append(file.Quotas, savedQuota{id.limit, id.tenant, key[:], c.last.Truncate(day).UTC(), int(c.seen + c.untold)})
 		})
 	}
 	s.mu.Unlock()

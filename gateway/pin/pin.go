@@ -2,6 +2,7 @@
 package pin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/renameio/v2/maybe"
@@ -41,61 +43,111 @@ type file struct {
 
 type tool struct{ server, name string }
 
+// A set has each tool's pins, oldest first. It is never changed.
+type set map[tool][]Pin
+
 // A Store keeps pins in one file. It is safe for concurrent use.
 type Store struct {
 	path string
+	pins atomic.Pointer[set]
 
-	mu   sync.Mutex
-	pins map[tool][]Pin // oldest first
+	writing sync.Mutex
+	shared  *sharing // nil for a lone gateway
 }
 
 // Open reads the pins that are saved in a state directory.
 func Open(stateDir string) (*Store, error) {
 	s := &Store{path: filepath.Join(stateDir, "pins.json")}
-	saved := file{Version: formatVersion}
 	text, err := os.ReadFile(s.path)
+	var saved set
 	if err == nil {
-		err = json.Unmarshal(text, &saved)
+		saved, err = decode(text)
 	}
-	switch {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("reading the accepted tools in %s: %w", s.path, err)
-	case saved.Version != formatVersion:
-		return nil, fmt.Errorf("%s has format %d, and this release reads %d", s.path, saved.Version, formatVersion)
 	}
-	s.pins = with(nil, saved.Pins)
+	s.pins.Store(&saved)
 	return s, nil
 }
 
-func with(pins map[tool][]Pin, added []Pin) map[tool][]Pin {
-	next := make(map[tool][]Pin, len(pins))
-	maps.Copy(next, pins)
+func decode(text []byte) (set, error) {
+	var saved file
+	if err := json.Unmarshal(text, &saved); err != nil {
+		return nil, err
+	}
+	if saved.Version != formatVersion {
+		return nil, fmt.Errorf("the format is %d, and this release reads %d", saved.Version, formatVersion)
+	}
+	return set(nil).with(saved.Pins), nil
+}
+
+func (s set) encode() ([]byte, error) { return json.Marshal(file{formatVersion, s.all()}) }
+
+func (s set) all() []Pin { return slices.Concat(slices.Collect(maps.Values(s))...) }
+
+func byAge(a, b Pin) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Digest, b.Digest)) }
+
+// with gives the same set in whatever order pins are added, and however often, which is how replicas come to agree.
+func (s set) with(added []Pin) set {
+	next := make(set, len(s))
+	maps.Copy(next, s)
 	for _, p := range added {
 		key := tool{p.Server, p.Tool}
-		others := slices.DeleteFunc(slices.Clone(next[key]), func(old Pin) bool { return old.Digest == p.Digest })
-		next[key] = append(others[max(len(others)-kept+1, 0):], p)
+		if slices.ContainsFunc(next[key], func(old Pin) bool { return old.Digest == p.Digest && !old.Time.Before(p.Time) }) {
+			continue
+		}
+		pins := append(slices.DeleteFunc(slices.Clone(next[key]), func(old Pin) bool { return old.Digest == p.Digest }), p)
+		slices.SortFunc(pins, byAge)
+		next[key] = pins[max(len(pins)-kept, 0):]
 	}
 	return next
 }
 
-// Of returns a tool's accepted definitions, oldest first. The slice must not be changed.
-func (s *Store) Of(server, name string) []Pin {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pins[tool{server, name}]
+// withNewest makes each added pin the newest of its tool, whatever the clocks say.
+func (s set) withNewest(added []Pin) set {
+	added, latest := slices.Clone(added), make(map[tool]time.Time)
+	for key, pins := range s {
+		latest[key] = pins[len(pins)-1].Time
+	}
+	for i, p := range added {
+		key := tool{p.Server, p.Tool}
+		if !p.Time.After(latest[key]) {
+			added[i].Time = latest[key].Add(1)
+		}
+		latest[key] = added[i].Time
+	}
+	return s.with(added)
 }
+
+func (s set) equal(other set) bool {
+	return maps.EqualFunc(s, other, func(a, b []Pin) bool { return slices.CompareFunc(a, b, byAge) == 0 })
+}
+
+// Of returns a tool's accepted definitions, oldest first. The slice must not be changed.
+func (s *Store) Of(server, name string) []Pin { return (*s.pins.Load())[tool{server, name}] }
 
 // Has reports whether a definition is accepted.
 func (s *Store) Has(server, name, digest string) bool {
 	return slices.ContainsFunc(s.Of(server, name), func(p Pin) bool { return p.Digest == digest })
 }
 
-// Accept saves all of the pins, or none.
+// Accept saves all of the pins, or none. In a cluster it needs Redis.
 func (s *Store) Accept(pins []Pin) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	next := with(s.pins, pins)
-	text, err := json.Marshal(file{formatVersion, slices.Concat(slices.Collect(maps.Values(next))...)})
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.shared != nil {
+		return s.exchangeLocked(pins)
+	}
+	next := s.pins.Load().withNewest(pins)
+	if err := s.save(next); err != nil {
+		return err
+	}
+	s.pins.Store(&next)
+	return nil
+}
+
+func (s *Store) save(pins set) error {
+	text, err := pins.encode()
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(s.path), 0o700)
 	}
@@ -105,6 +157,5 @@ func (s *Store) Accept(pins []Pin) error {
 	if err != nil {
 		return fmt.Errorf("saving the accepted tools: %w", err)
 	}
-	s.pins = next
 	return nil
 }
