@@ -126,6 +126,7 @@ func New(w Wiring, c Config) (*Gateway, error) {
 	}, first.backends)
 	g.sessions = newSessionTable(g)
 	g.metrics = newMetrics(g, w.Metrics)
+	g.work.Go(func() { g.pins.Follow(g.life, g.fleet.Repin) })
 	g.work.Go(func() { g.fleet.Run(g.life) })
 	g.work.Go(g.expireSessions)
 	return g, nil
@@ -135,11 +136,14 @@ func (g *Gateway) openStores(w Wiring) (err error) {
 	if g.pins, err = pin.Open(w.StateDir); err != nil {
 		return err
 	}
+	if w.Approvals.Cluster = w.Cluster; w.Cluster != nil {
+		g.pins.Share(w.Cluster, g.log)
+	}
 	w.Approvals.StateDir, w.Approvals.Logger, w.Approvals.Mask = w.StateDir, g.log, g.audit.Masker().AppendArgs
 	if g.approvals, err = approval.Open(w.Approvals); err != nil {
 		return err
 	}
-	if g.limiter, err = limit.New(limit.Options{StateDir: w.StateDir, Logger: g.log}); err != nil {
+	if g.limiter, err = limit.New(limit.Options{StateDir: w.StateDir, Cluster: w.Cluster, Logger: g.log}); err != nil {
 		g.approvals.Close()
 	}
 	return err

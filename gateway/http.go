@@ -9,8 +9,10 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/handover"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
 // An endpoint is what a path serves.
@@ -47,6 +49,8 @@ type visit struct {
 	// viewer has no Access if the tenant is not in the policy.
 	viewer catalog.Viewer
 	out    response
+	tab    tab
+	hop    *handover.Hop // nil unless another replica has handed the request over
 }
 
 // ServeHTTP serves the MCP endpoints, and the metadata that tells clients where to sign in.
@@ -55,6 +59,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v.out.init(w, r.Header["Accept"])
 	if r.ContentLength != 0 {
 		v.out.expectBody(v.began, 0)
+	}
+	if !v.arrive() {
+		return
 	}
 	if path, ok := strings.CutPrefix(r.URL.Path, auth.MetadataPath); ok {
 		v.serveMetadata(path)
@@ -70,7 +77,21 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// arrive reports whether the request is one to serve, rather than one replica's word to another.
+func (v *visit) arrive() (goOn bool) {
+	if v.isDraining() {
+		v.out.w.Header().Set("Connection", "close") // so that no request can cross the closing of an idle connection
+	}
+	if v.router == nil {
+		return true
+	}
+	v.hop, goOn = v.router.Receive(v.out.w, v.http)
+	return goOn
+}
+
 func (v *visit) route() {
+	v.tab.budget, v.tab.limit, v.tab.tenant = &v.buffered, v.state.MaxBuffered, v.tenant()
+	defer v.tab.settle()
 	switch method := v.http.Method; {
 	case method == http.MethodPost:
 		v.post()
@@ -79,15 +100,37 @@ func (v *visit) route() {
 	case method == http.MethodGet && !v.out.acceptsStream:
 		v.reject(http.StatusNotAcceptable, "GET opens an event stream, so Accept must allow text/event-stream.")
 	case method == http.MethodGet && v.endpoint.oldSSE:
-		v.openOldStream()
+		v.asStream(v.openOldStream)
 	case method == http.MethodGet && v.sessionID() != "":
-		v.openStream()
+		v.asStream(func() {
+			if !v.handOver(nil, rawjson.Value{}) {
+				v.openStream()
+			}
+		})
 	case method == http.MethodDelete && v.sessionID() != "":
-		v.endSession()
+		if !v.handOver(nil, rawjson.Value{}) {
+			v.endSession()
+		}
 	default:
 		v.out.w.Header().Set("Allow", http.MethodPost)
 		v.reject(http.StatusMethodNotAllowed, "Send MCP messages with POST. GET and DELETE need an Mcp-Session-Id.")
 	}
+}
+
+// asStream serves a request that keeps its connection for as long as the client likes, if the tenant may have one more.
+func (v *visit) asStream(serve func()) {
+	if !v.streams.take(1, int64(v.state.MaxConnections), v.tenant()) {
+		v.turnBack()
+		return
+	}
+	defer v.streams.give(1, v.tenant())
+	serve()
+}
+
+// turnBack refuses a request for which there is no room, before its message is known.
+func (v *visit) turnBack() {
+	v.out.setHeader("Retry-After", "1")
+	v.out.reply(http.StatusServiceUnavailable, errFull.message(noID, ""))
 }
 
 // reject answers a request that is wrong as HTTP.
@@ -119,6 +162,7 @@ func (v *visit) authenticate() bool {
 	v.metrics.authFailure(reason)
 	v.log.Debug("authentication failed", "source", v.source(), "reason", detail)
 	v.out.w.Header().Set("WWW-Authenticate", v.state.auth.Challenge(v.publicURL(v.http.URL.EscapedPath()), err))
+	v.out.w.Header().Set("Connection", "close") // a stranger does not get to keep one
 	v.out.reply(http.StatusUnauthorized, unauthenticated(auth.ReasonOf(err)).message(noID, ""))
 	return false
 }

@@ -128,7 +128,7 @@ func (m *member) Ask(ctx context.Context, method string, params rawjson.Value) (
 }
 
 var (
-	lastQuestion atomic.Int64
+	lastQuestion atomic.Uint32
 	errNoStream  = errors.New("it has no stream open to be asked on")
 )
 
@@ -136,7 +136,8 @@ var (
 func (m *member) ask(ctx context.Context, send func(*wire.Message) bool, method string, params rawjson.Value) (rawjson.Value, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, questionTimeout, errNoAnswer)
 	defer cancel()
-	id, answered := lastQuestion.Add(1), make(chan wire.Message, 1)
+	// The id names this replica, where the answer must come even if the session has moved on.
+	id, answered := int64(m.session.home)<<32|int64(lastQuestion.Add(1)), make(chan wire.Message, 1)
 	m.mu.Lock()
 	if m.questions == nil {
 		m.questions = make(map[int64]chan wire.Message)

@@ -106,6 +106,8 @@ type gauges struct{ *Gateway }
 var (
 	policyInfo      = prometheus.NewDesc("mcp_gateway_policy_info", "The policy in force, by the hash of its text.", []string{"version"}, nil)
 	callsInFlight   = prometheus.NewDesc("mcp_gateway_calls_in_flight", "Calls that are being served.", nil, nil)
+	openStreams     = prometheus.NewDesc("mcp_gateway_streams", "Standing streams to clients.", nil, nil)
+	bufferedBytes   = prometheus.NewDesc("mcp_gateway_buffered_bytes", "Bytes of large requests and results that are in memory.", nil, nil)
 	clientSessions  = prometheus.NewDesc("mcp_gateway_client_sessions", "Sessions of legacy clients.", nil, nil)
 	openProblems    = prometheus.NewDesc("mcp_gateway_problems", "Problems with the registry and its servers, as doctor lists them.", nil, nil)
 	serverInstances = prometheus.NewDesc("mcp_gateway_instances", "Instances of a server, by state.", []string{"server", "state"}, nil)
@@ -114,7 +116,7 @@ var (
 )
 
 func (g gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{policyInfo, callsInFlight, clientSessions, openProblems, serverInstances, serverSessions, serverTools} {
+	for _, d := range []*prometheus.Desc{policyInfo, callsInFlight, openStreams, bufferedBytes, clientSessions, openProblems, serverInstances, serverSessions, serverTools} {
 		descriptions <- d
 	}
 }
@@ -127,7 +129,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	s := g.state.Load()
 	set(policyInfo, 1, s.policy.Version())
-	set(callsInFlight, int(g.calls.Load()))
+	set(callsInFlight, int(g.calls.inUse()))
+	set(openStreams, int(g.streams.inUse()))
+	set(bufferedBytes, int(g.buffered.inUse()))
 	set(clientSessions, g.sessions.size())
 	set(openProblems, len(s.fleet.Problems))
 	for _, server := range s.fleet.Servers() {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -27,6 +28,10 @@ type Options struct {
 	MaxDepth   int   `yaml:"max_depth"`
 	// MaxCalls bounds the calls in flight. The default is 10,000.
 	MaxCalls int `yaml:"max_calls"`
+	// MaxConnections bounds clients' connections, and so their standing streams. The default is 50,000.
+	MaxConnections int `yaml:"max_connections"`
+	// MaxBuffered bounds the bytes of large requests and results that are in memory. The default is half of Go's memory limit, or 2 GiB.
+	MaxBuffered int64 `yaml:"max_buffered" unit:"bytes"`
 	// RateLimitStatus is 200, the default, or 429.
 	RateLimitStatus int `yaml:"rate_limit_status"`
 	// SessionTimeout is how long an unused client session lasts. The default is 24 hours.
@@ -53,6 +58,7 @@ type settings struct {
 func (o Options) compile() (*settings, error) {
 	o.MaxRequest, o.MaxDepth, o.MaxCalls = cmp.Or(o.MaxRequest, 16<<20), cmp.Or(o.MaxDepth, 256), cmp.Or(o.MaxCalls, 10_000)
 	o.RateLimitStatus, o.SessionTimeout = cmp.Or(o.RateLimitStatus, http.StatusOK), cmp.Or(o.SessionTimeout, 24*time.Hour)
+	o.MaxConnections, o.MaxBuffered = cmp.Or(o.MaxConnections, 50_000), cmp.Or(o.MaxBuffered, min(debug.SetMemoryLimit(-1)/2, 2<<30))
 	// People give the endpoint's URL as often as the gateway's.
 	o.PublicURL = strings.TrimSuffix(strings.TrimSuffix(o.PublicURL, "/"), "/mcp")
 	s := &settings{Options: o, origins: make(map[string]bool)}
@@ -66,6 +72,8 @@ func (o Options) compile() (*settings, error) {
 	check(o.MaxRequest >= 1<<10 && o.MaxRequest <= 1<<30, "max_request", "must be from 1KiB to 1GiB")
 	check(o.MaxDepth >= 8 && o.MaxDepth <= 5000, "max_depth", "must be from 8 to 5000")
 	check(o.MaxCalls > 0, "max_calls", "must be above zero")
+	check(o.MaxConnections > 0, "max_connections", "must be above zero")
+	check(o.MaxBuffered >= 1<<20, "max_buffered", "must be at least 1MiB")
 	check(o.SessionTimeout > 0, "session_timeout", "must be above zero")
 	check(o.RateLimitStatus == http.StatusOK || o.RateLimitStatus == http.StatusTooManyRequests, "rate_limit_status", "must be 200 or 429")
 	if o.PublicURL != "" {

@@ -76,6 +76,9 @@ func (v *visit) publicURL(path string) string {
 
 // source returns the client's address: the nearest hop that is not one of our own proxies.
 func (v *visit) source() string {
+	if v.hop != nil {
+		return v.hop.Source
+	}
 	source, _, _ := net.SplitHostPort(v.http.RemoteAddr)
 	if len(v.state.proxies) == 0 {
 		return source

@@ -107,11 +107,14 @@ func (c *call) admit() *refusal {
 	if refused := c.era.admit(c); refused != nil {
 		return refused
 	}
-	if c.counted = true; c.calls.Add(1) > int64(c.state.MaxCalls) {
-		return refuse(overloaded, "The gateway has too many calls in flight. Try again shortly.")
+	if c.counted = c.calls.take(1, int64(c.state.MaxCalls), c.tenant(), c.server()); !c.counted {
+		return refuse(overloaded, "The gateway has too many calls in flight for this tenant or server. Try again shortly.")
 	}
 	return nil
 }
+
+func (v *visit) tenant() holder { return holder{name: v.identity.Tenant} }
+func (c *call) server() holder  { return holder{c.item.Server, true} }
 
 // limit counts a call once, however many rounds of questions it takes.
 func (c *call) limit() *refusal {
@@ -200,7 +203,7 @@ func (c *call) finish() {
 	c.earlier.parked.abandonUnless(c.reply != nil && c.reply.Unfinished)
 	c.recordEnd()
 	if c.counted {
-		c.calls.Add(-1)
+		c.calls.give(1, c.tenant(), c.server())
 	}
 }
 

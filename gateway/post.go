@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"os"
@@ -23,10 +24,14 @@ func (v *visit) post() {
 	switch {
 	case err != nil:
 		v.newRequest(wire.Salvage(body.Bytes), &v.out).turnAway(invalid(http.StatusBadRequest, err))
+	case v.handOver(body.Bytes, value):
+		body.Release()
 	case v.endpoint.oldSSE && v.viewer.Access != nil:
 		v.postToOldStream(value)
 	case value.Kind() == '[':
 		v.serveBatch(value)
+	case value.Get("method").Is(wire.Listen):
+		v.asStream(func() { v.serveMessage(value, &v.out) })
 	case !v.serveMessage(value, &v.out).outlived:
 		body.Release()
 	}
@@ -39,6 +44,8 @@ func (v *visit) readBody() (*wire.Buffer, bool) {
 		return body, true
 	case errors.Is(err, wire.ErrTooLarge):
 		v.reject(http.StatusRequestEntityTooLarge, "The request is larger than the limit of %s (max_request).", sizeText(v.state.MaxRequest))
+	case errors.Is(err, errNoRoom):
+		v.turnBack()
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		v.reject(http.StatusRequestTimeout, "The request's body arrived too slowly.")
 	default:
@@ -47,10 +54,10 @@ func (v *visit) readBody() (*wire.Buffer, bool) {
 	return nil, false
 }
 
-// A pacedBody gives a client more time for each byte that it sends.
+// A pacedBody gives a client more time for each byte that it sends, and charges a large body to its tenant.
 type pacedBody struct {
 	*visit
-	sent int
+	sent, charged int
 }
 
 func (b *pacedBody) Read(p []byte) (int, error) {
@@ -58,7 +65,10 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 		b.out.expectBody(b.began, b.sent)
 	}
 	n, err := b.http.Body.Read(p)
-	b.sent += n
+	const free = 256 << 10
+	if b.sent += n; b.sent-b.charged >= free {
+		err, b.charged = cmp.Or(b.tab.Charge(b.sent-b.charged), err), b.sent
+	}
 	return n, err
 }
 

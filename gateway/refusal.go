@@ -90,6 +90,7 @@ func notFound(sentence string) *refusal {
 var (
 	errForbidden        = &refusal{outcome: forbidden, status: http.StatusForbidden, sentence: "The token's tenant is not in the gateway's policy."}
 	errAuditUnavailable = refuse(auditUnavailable, "The gateway cannot write its audit log, so it did not run the call. Try again later.")
+	errFull             = refuse(overloaded, "The gateway is full. Try again shortly.")
 	errPanicked         = refuse(outcomeUnknown, "The gateway failed while it handled the call.")
 	errNoSession        = notFound("The session has ended, or was never begun. Send initialize to start another.")
 	errNoEndpoint       = notFound("There is no such server or group.")
@@ -127,6 +128,7 @@ func asSentence(err error) string { return strings.TrimSuffix(err.Error(), ".") 
 var (
 	errTimeout   = fmt.Errorf("the gateway's time limit has passed: %w", context.DeadlineExceeded)
 	errCancelled = errors.New("the caller cancelled")
+	errNoRoom    = errors.New("max_buffered is used up")
 	errStopping  = errors.New("the gateway is stopping")
 )
 
@@ -151,6 +153,8 @@ func (c *call) explain(err error) *refusal {
 		r = refuse(overloaded, "The server %s has no room for another session; try again shortly", server)
 	case !sent:
 		r = refuse(unavailable, "The server %s cannot be reached; try again shortly", server)
+	case errors.Is(err, errNoRoom):
+		r = refuse(tooLarge, "The gateway has no room for so large a result just now (max_buffered)")
 	case errors.Is(err, wire.ErrTooLarge):
 		r = refuse(tooLarge, "The result is larger than the limit of %s (max_result)", sizeText(c.state.Backends.ResultLimit()))
 	case isBad:

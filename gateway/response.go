@@ -3,6 +3,7 @@ package gateway
 import (
 	"bufio"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -87,26 +88,40 @@ func (r *response) reply(status int, m *wire.Message) {
 	switch {
 	case r.closed:
 	case m == nil && status == http.StatusOK && r.acceptsStream:
-		r.streamLocked(0, func(*bufio.Writer) {})
+		r.streamLocked(func(*bufio.Writer) {})
 	case m == nil && !r.streaming:
 		r.w.WriteHeader(http.StatusAccepted)
 	case m == nil:
 	case r.streaming, status == http.StatusOK && !r.acceptsJSON:
 		r.eventLocked(m.JSON())
 	default:
-		body := m.JSON()
-		size, h := body.Size(), r.w.Header()
-		h["Content-Type"], h["Content-Length"] = contentTypeJSON, []string{strconv.Itoa(size)}
-		r.w.WriteHeader(status)
-		r.writeLocked(size, func(w *bufio.Writer) { wire.WriteJSON(w, body) })
+		r.w.Header()["Content-Type"] = contentTypeJSON
+		r.bodyLocked(status, m.JSON())
 	}
 	r.closed = true
 }
 
-// writeLocked gives up on a client that does not read, so that it holds nothing for long.
-func (r *response) writeLocked(size int, fill func(*bufio.Writer)) {
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(allowance(size)))
-	r.closed = wire.Gather(r.w, fill) != nil
+func (r *response) bodyLocked(status int, body rawjson.Value) {
+	if size := body.Size(); size > 0 {
+		r.w.Header()["Content-Length"] = []string{strconv.Itoa(size)}
+	}
+	r.w.WriteHeader(status)
+	_ = wire.Gather((*pacedWriter)(r), func(w *bufio.Writer) { wire.WriteJSON(w, body) })
+	r.closed = true
+}
+
+// A pacedWriter gives up on a client that stops reading, so that it holds nothing for long.
+type pacedWriter response
+
+func (w *pacedWriter) Write(p []byte) (written int, err error) {
+	for piece := range slices.Chunk(p, 512<<10) {
+		_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(allowance(len(piece))))
+		n, err := w.w.Write(piece)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 func (r *response) send(m *wire.Message) bool {
@@ -121,14 +136,14 @@ func (r *response) keepAlive() { r.sendText(keepAliveText) }
 func (r *response) sendText(text string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.acceptsStream && r.streamLocked(len(text), func(w *bufio.Writer) { _, _ = w.WriteString(text) })
+	return r.acceptsStream && r.streamLocked(func(w *bufio.Writer) { _, _ = w.WriteString(text) })
 }
 
 func (r *response) eventLocked(v rawjson.Value) bool {
-	return r.streamLocked(v.Size(), func(w *bufio.Writer) { wire.WriteEvent(w, v) })
+	return r.streamLocked(func(w *bufio.Writer) { wire.WriteEvent(w, v) })
 }
 
-func (r *response) streamLocked(size int, fill func(*bufio.Writer)) bool {
+func (r *response) streamLocked(fill func(*bufio.Writer)) bool {
 	if !r.streaming && !r.closed {
 		r.streaming = true
 		h := r.w.Header()
@@ -136,17 +151,16 @@ func (r *response) streamLocked(size int, fill func(*bufio.Writer)) bool {
 		h.Set("Cache-Control", "no-cache, no-transform")
 		h.Set("X-Accel-Buffering", "no")
 	}
-	return r.flushLocked(size, fill)
+	return r.flushLocked(0, fill)
 }
 
 // flushLocked sends a part of the body at once, and reports whether the client is still there.
-func (r *response) flushLocked(size int, fill func(*bufio.Writer)) bool {
+func (r *response) flushLocked(_ int, fill func(*bufio.Writer)) bool {
 	if r.closed {
 		return false
 	}
-	r.writeLocked(size, fill)
 	control := http.NewResponseController(r.w)
-	r.closed = r.closed || control.Flush() != nil
+	r.closed = wire.Gather((*pacedWriter)(r), fill) != nil || control.Flush() != nil
 	if !r.closed {
 		_ = control.SetWriteDeadline(time.Time{}) // on HTTP/2 it would end the stream even while that is idle
 	}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
@@ -26,7 +27,7 @@ func (modern) resume(c *call) *refusal {
 		return nil
 	}
 	var ok bool
-	if c.earlier, ok = c.tickets.redeem(ticket.Text(), c.binding()); !ok {
+	if c.earlier, ok = c.tickets.redeem(strings.TrimPrefix(ticket.Text(), c.self().String()+"."), c.binding()); !ok {
 		return errBadTicket
 	}
 	return nil
@@ -39,7 +40,7 @@ func (modern) suspend(c *call, reply *upstream.Reply, next progress) (*upstream.
 	if next.Rounds++; next.Rounds > maxRounds {
 		return nil, errEndlessQuestions
 	}
-	reply.Unfinished, reply.State = true, rawjson.String(c.tickets.issue(c.identity.CallerID, next, c.binding()))
+	reply.Unfinished, reply.State = true, rawjson.String(c.self().String()+"."+c.tickets.issue(c.identity.CallerID, next, c.binding()))
 	return reply, nil
 }
 
@@ -70,7 +71,10 @@ func (m modern) converse(c *call) (*upstream.Reply, error) {
 		return nil, err
 	}
 	next := c.earlier
-	next.Confirming, next.Backend = false, reply.State
+	next.Confirming, next.Backend = false, rawjson.Value{}
+	if reply.State.Exists() { // with the instance that gave it, which may be the only one that can read it
+		next.Backend = rawjson.Object().Set("state", reply.State).Set("instance", rawjson.String(c.trip.Instance))
+	}
 	if wire.CodeOf(reply.Error) == wire.CodeURLElicitation {
 		m.askToVisit(c, reply)
 	}
@@ -95,7 +99,8 @@ func (m modern) travel(c *call, answers rawjson.Value) (*upstream.Reply, error) 
 		parent = c.life
 	}
 	t := c.newTrip(parent)
-	t.Answers, t.State, t.Passed = answers, c.earlier.Backend, m.unknownMirrors(c)
+	t.Answers, t.Passed = answers, m.unknownMirrors(c)
+	t.State, t.Instance = c.earlier.Backend.Get("state"), c.earlier.Backend.Get("instance").Text()
 	if !canBeAsked {
 		defer t.end()
 		return t.send()

@@ -2,13 +2,15 @@ package gateway
 
 import (
 	"container/list"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy"
@@ -19,10 +21,12 @@ const maxMembers, maxMembersPerCaller = 200_000, 20_000
 
 // A session is what a legacy client's handshake settled. Its id grants nothing: all else is kept per [member].
 type session struct {
-	id     string
-	label  string // stands for the id in the audit log
-	opener policy.CallerID
-	agreed atomic.Pointer[terms]
+	id      string
+	label   string // stands for the id in the audit log
+	opener  policy.CallerID
+	home    cluster.ID // this replica
+	adopted bool
+	agreed  atomic.Pointer[terms]
 	// stream carries every reply, if the session is on the old transport.
 	stream *response
 	// pending bounds the requests there that have been accepted and not yet answered.
@@ -40,12 +44,15 @@ type terms struct {
 
 // A sessionTable holds the legacy clients' sessions. It is safe for concurrent use.
 type sessionTable struct {
-	gone func(fleet.Party) // told of each member that ends
+	newID func(opener policy.CallerID, agreed *terms) string
+	home  cluster.ID
+	gone  func(fleet.Party) // told of each member that ends
 
 	mu       sync.Mutex
 	byID     map[string]*session
 	count    int
-	idle     list.List // longest idle first
+	ended    *simplelru.LRU[string, struct{}] // labels of adopted sessions, which must not be adopted again
+	idle     list.List                        // longest idle first
 	byCaller map[policy.CallerID]*list.List
 }
 
@@ -57,17 +64,45 @@ type seat struct {
 	removed        bool
 }
 
-func newSessionTable(gone func(fleet.Party)) *sessionTable {
-	return &sessionTable{gone: gone, byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List)}
+func newSessionTable(g *Gateway) *sessionTable {
+	t := &sessionTable{newID: g.newSessionID, home: g.self(), gone: g.fleet.Leave, byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List)}
+	t.ended, _ = simplelru.NewLRU[string, struct{}](maxMembers, nil)
+	return t
+}
+
+func (t *sessionTable) newSession(id string, opener policy.CallerID, agreed *terms) *session {
+	sum := sha256.Sum256([]byte(id))
+	s := &session{id: id, label: hex.EncodeToString(sum[:8]), home: t.home, opener: opener, members: make(map[policy.CallerID]*member, 1)}
+	s.agreed.Store(agreed)
+	return s
+}
+
+// adopt goes on with a session that another replica began, unless it has ended here already.
+func (t *sessionTable) adopt(id string, opener policy.CallerID, agreed *terms) {
+	s := t.newSession(id, opener, agreed)
+	s.adopted = true
+	t.mu.Lock()
+	if t.byID[id] != nil || t.ended.Contains(s.label) {
+		t.mu.Unlock()
+		return
+	}
+	t.byID[id] = s
+	m := t.joinLocked(s, opener)
+	t.mu.Unlock()
+	t.leave(m)
+}
+
+func (t *sessionTable) has(id string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byID[id] != nil
 }
 
 // open begins a session, and returns its opener's member, who must leave.
 func (t *sessionTable) open(opener policy.CallerID, agreed *terms, stream *response) *member {
-	s := &session{id: rand.Text(), opener: opener, stream: stream, members: make(map[policy.CallerID]*member, 1)}
-	sum := sha256.Sum256([]byte(s.id))
-	s.label = hex.EncodeToString(sum[:8])
-	if s.agreed.Store(agreed); stream != nil {
-		s.pending = make(chan struct{}, 1024)
+	s := t.newSession(t.newID(opener, agreed), opener, agreed)
+	if stream != nil {
+		s.stream, s.pending = stream, make(chan struct{}, 1024)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -142,7 +177,9 @@ func (t *sessionTable) removeLocked(m *member) {
 	t.count--
 	t.unqueueLocked(m)
 	if delete(m.session.members, m.party.Caller); len(m.session.members) == 0 {
-		delete(t.byID, m.session.id)
+		if delete(t.byID, m.session.id); m.session.adopted {
+			t.ended.Add(m.session.label, struct{}{})
+		}
 	}
 	m.close()
 	t.gone(m.party)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream/httpconn"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -50,7 +51,7 @@ func (c *call) newTrip(parent context.Context) *trip {
 	if t.Peer = t; c.member != nil {
 		t.Party, t.Outside = c.member.party, c.member
 	}
-	t.ctx, t.cancel = context.WithCancelCause(parent)
+	t.ctx, t.cancel = context.WithCancelCause(httpconn.WithMeter(parent, &c.tab))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.timer = time.AfterFunc(min(c.item.Timeout, keepAliveEvery), t.tick)

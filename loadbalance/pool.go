@@ -88,3 +88,10 @@ func nextInTurn[T any](members []*Member[T]) *Member[T] {
 	next.credit -= total
 	return next
 }
+
+// Any reports whether some member, ejected or not, passes a test. is runs under the pool's lock.
+func (p *Pool[T]) Any(is func(T) bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.members, func(m *Member[T]) bool { return is(m.Value) })
+}

@@ -15,7 +15,9 @@ import (
 // Printable writes control and invisible characters as JSON escapes, so that a caller's text
 // cannot drive a terminal or pass for another line. JSON stays JSON.
 func Printable(text string) string {
-	hidden := func(r rune) bool { return !unicode.IsGraphic(r) }
+	hidden := func(r rune) bool {
+		return !unicode.IsGraphic(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	}
 	if !strings.ContainsFunc(text, hidden) {
 		return strings.ToValidUTF8(text, "\uFFFD")
 	}

@@ -22,6 +22,7 @@ func newServeCommand(a *app) *cobra.Command {
 	listen := cmd.Flags().String("listen", "", "serve MCP on this `address`, whatever the file says")
 	useNacos := nacosFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		service.TuneMemory()
 		setup, err := config.LoadSetup(a.configPath, func(c *config.Config) {
 			if useNacos(c); *listen != "" {
 				c.Listen = config.Address(*listen)

@@ -114,5 +114,5 @@ func (b bystander) Ask(ctx context.Context, method string, params rawjson.Value)
 	case method == wire.ListRoots:
 		return rawjson.Literal(`{"roots":[]}`), nil
 	}
-	return rawjson.Value{}, wire.Errorf(wire.CodeMethodNotFound, "There is no client to ask.")
+	return rawjson.Value{}, wire.Errorf(wire.CodeInternal, "There is no client to ask.")
 }

@@ -80,9 +80,17 @@ func (t *sessions) take(r *release, c *Call, suits func(*instance) bool) (*slot,
 		t.drop(home) // or the caller would be moved back, and lose its state twice
 	}
 	if i := member.Value; !i.isShared() {
-		return t.hold(t.add(newSlot(i, o, i.clientFor(c, o)))), nil
+		s := newSlot(i, o, i.clientFor(c, o))
+		s.inherited.Store(c.inherited)
+		return t.hold(t.add(s)), nil
 	}
 	return t.hold(member.Value.own), nil
+}
+
+func (t *sessions) has(o owner, r *release) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.find(o, func(i *instance) bool { return i.release == r }) != nil
 }
 
 func (t *sessions) find(o owner, suits func(*instance) bool) *slot {

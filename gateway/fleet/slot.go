@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
@@ -16,9 +17,10 @@ const handshakeTimeout, startTimeout = 10 * time.Second, 2 * time.Minute
 
 // A slot is one owner's place on one instance. Its session opens at first use, and again if the backend loses it.
 type slot struct {
-	instance *instance
-	owner    owner
-	client   upstream.Client
+	instance  *instance
+	owner     owner
+	client    upstream.Client
+	inherited atomic.Pointer[handle] // for its first session
 
 	mu      sync.Mutex
 	current *opening
@@ -130,7 +132,7 @@ func (s *slot) handshake(ctx context.Context) (upstream.Session, error) {
 	case <-ctx.Done():
 		return nil, ErrFull
 	}
-	session, err := i.backend.Open(ctx, s.client)
+	session, err := s.begin(ctx)
 	if err != nil {
 		<-i.room
 	}
@@ -155,7 +157,7 @@ func (s *slot) endLocked() {
 		if <-o.done; o.err != nil {
 			return
 		}
-		if o.session.Close(); s != s.instance.own {
+		if s.finish(o.session); s != s.instance.own {
 			<-s.instance.room
 		}
 	})

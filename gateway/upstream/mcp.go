@@ -14,7 +14,8 @@ import (
 )
 
 // patience is how long a first server/discover may take. Some legacy servers never answer an unknown method.
-const patience = 2 * time.Second
+// A command gets slowStart more while it shows no sign of life: to end npx as it downloads can spoil its cache.
+const patience, slowStart = 2 * time.Second, 20 * time.Second
 
 var clientInfo = rawjson.Object().Set("name", rawjson.String("mcp-gateway")).Set("version", rawjson.String(build.Version())).Clone()
 
@@ -63,9 +64,28 @@ type handshake func(context.Context, *link) (Session, error)
 
 func hasty(shake handshake) handshake {
 	return func(ctx context.Context, l *link) (Session, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		timer := time.AfterFunc(patience, func() {
+			if l.channel.Duplex() {
+				awaitLife(ctx, l.channel)
+			}
+			cancel(context.DeadlineExceeded)
+		})
+		defer timer.Stop()
 		return shake(ctx, l)
+	}
+}
+
+// awaitLife waits until a command answers a ping, if only with an error, and has had time for what it was sent before.
+func awaitLife(ctx context.Context, channel Channel) {
+	ctx, cancel := context.WithTimeout(ctx, slowStart)
+	defer cancel()
+	in, _ := channel.Exchange(ctx, &Outgoing{Message: wire.Message{ID: rawjson.Int(lastID.Add(1)), Method: wire.Ping}}, nil)
+	in.Buffer.Release()
+	select {
+	case <-time.After(patience / 2):
+	case <-ctx.Done():
 	}
 }
 
@@ -92,10 +112,13 @@ func openModern(ctx context.Context, l *link) (Session, error) {
 	s := &modern{l}
 	l.info.Version = wire.Modern
 	result, err := s.discover(ctx)
+	if bad, ok := errors.AsType[*BadResponse](err); ok && wire.CodeOf(bad.RPC) == wire.CodeUnsupportedVersion && hasModern(bad.RPC.Get("data").Get("supported")) {
+		result, err = s.discover(ctx) // the specification has a client try again with a version from that list
+	}
 	if err != nil {
 		return nil, err
 	}
-	if !speaksModern(result) {
+	if !hasModern(result.Get("supportedVersions")) {
 		return nil, ErrVersion
 	}
 	l.establish(wire.Modern, result)
@@ -109,8 +132,8 @@ func openModern(ctx context.Context, l *link) (Session, error) {
 	return s, nil
 }
 
-func speaksModern(discovered rawjson.Value) bool {
-	return slices.ContainsFunc(discovered.Get("supportedVersions").Elements(), func(v rawjson.Value) bool { return v.Is(wire.Modern) })
+func hasModern(versions rawjson.Value) bool {
+	return slices.ContainsFunc(versions.Elements(), func(v rawjson.Value) bool { return v.Is(wire.Modern) })
 }
 
 func openLegacy(ctx context.Context, l *link) (Session, error) {
@@ -129,11 +152,15 @@ func openLegacy(ctx context.Context, l *link) (Session, error) {
 	if err := l.tell(ctx, wire.Message{Method: wire.Initialized}); err != nil {
 		return nil, err
 	}
+	return newLegacy(ctx, l), nil
+}
+
+func newLegacy(ctx context.Context, l *link) *legacy {
 	if l.info.Stateful || l.client.WatchLists && (l.info.Features.Announces || l.info.Features.Subscribe) {
 		go l.keepListening(l.listen)
 		if l.client.Abilities&wire.Answers != 0 {
 			l.awaitStream(ctx)
 		}
 	}
-	return &legacy{link: l, subscribing: make(chan struct{}, 1)}, nil
+	return &legacy{link: l, subscribing: make(chan struct{}, 1)}
 }

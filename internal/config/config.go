@@ -7,14 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
@@ -34,7 +37,10 @@ type Config struct {
 	Nacos       *nacos.Options   `yaml:"nacos" restart:"true"`
 	Audit       Audit            `yaml:"audit" restart:"true"`
 	Approvals   approval.Options `yaml:"approvals" restart:"true"`
-	Gateway     gateway.Options  `yaml:",inline"`
+	Cluster     *cluster.Options `yaml:"cluster" restart:"true"`
+	// ShutdownDelay is how long the gateway goes on serving after it fails readiness. The default is 5 s in a cluster, and else none.
+	ShutdownDelay *time.Duration  `yaml:"shutdown_delay"`
+	Gateway       gateway.Options `yaml:",inline"`
 
 	// Path is the file that this was read from.
 	Path string `yaml:"-"`
@@ -97,6 +103,16 @@ func (c *Config) fillDefaults() {
 	c.Policy = cmp.Or(c.Policy, PolicySource(c.resolve("policies.yaml")))
 	c.StateDir = cmp.Or(c.StateDir, c.resolve("state"))
 	c.Audit.Dir = cmp.Or(c.Audit.Dir, c.resolve("audit"))
+	for name, server := range c.Gateway.Backends.Servers {
+		if server.Command != nil {
+			server.Dir = cmp.Or(server.Dir, c.resolve("."))
+			c.Gateway.Backends.Servers[name] = server
+		}
+	}
+	if c.Cluster != nil {
+		c.ShutdownDelay = cmp.Or(c.ShutdownDelay, new(5*time.Second))
+	}
+	c.ShutdownDelay = cmp.Or(c.ShutdownDelay, new(time.Duration))
 }
 
 func (c *Config) validate() error {
@@ -107,6 +123,11 @@ func (c *Config) validate() error {
 		}
 		if section, ok := reflect.Indirect(value).Addr().Interface().(interface{ Validate() error }); ok {
 			errs = append(errs, yamlfile.Under(keyOf(field), section.Validate()))
+		}
+	}
+	if c.Cluster != nil && c.Cluster.Advertise == "" {
+		if host, _, _ := net.SplitHostPort(string(c.Listen)); host == "" || net.ParseIP(host).IsUnspecified() {
+			errs = append(errs, yamlfile.Errorf("cluster", "needs advertise, such as ${POD_IP}:8080, since listen names no address that other replicas could use"))
 		}
 	}
 	for key, source := range map[string]PolicySource{"policy": c.Policy, "trial_policy": c.TrialPolicy} {

@@ -6,7 +6,11 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
@@ -38,6 +42,22 @@ func listen(key string, address config.Address, tls *config.TLS, log *slog.Logge
 		HTTP2:          &http.HTTP2Config{MaxConcurrentStreams: 1000, SendPingTimeout: time.Minute},
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}}, nil
+}
+
+// limitConnections has a connection past the limit closed at once, which a balancer takes as a reason to try elsewhere.
+func (l *listener) limitConnections(limit func() int, metrics prometheus.Registerer) {
+	var open atomic.Int64
+	refused := promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "mcp_gateway_connections_refused_total", Help: "Connections closed at once for max_connections."})
+	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "mcp_gateway_connections", Help: "Open connections to the MCP port."}, func() float64 { return float64(open.Load()) })
+	l.server.ConnState = func(conn net.Conn, state http.ConnState) {
+		switch {
+		case state == http.StateClosed:
+			open.Add(-1)
+		case state == http.StateNew && open.Add(1) > int64(limit()):
+			refused.Inc()
+			conn.Close()
+		}
+	}
 }
 
 func (l *listener) serve(handler http.Handler, failed chan<- error) {

@@ -22,7 +22,7 @@ var rows = [][]string{
 	{"internal/admin"},
 	{"internal/config", "internal/serverlist"},
 	{"gateway"},
-	{"gateway/fleet"},
+	{"gateway/fleet", "gateway/handover"},
 	{"gateway/catalog"},
 	{"gateway/upstream"},
 	{"gateway/auth", "gateway/credential", "gateway/limit", "gateway/approval", "gateway/pin", "gateway/schema", "gateway/search"},

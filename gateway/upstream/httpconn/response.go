@@ -1,6 +1,7 @@
 package httpconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,22 +18,23 @@ import (
 type Response struct {
 	*http.Response
 
-	pool     *Pool
-	conn     *conn
-	ctx      context.Context
-	detach   func() bool
-	reusable bool
-	complete bool
+	pool      *Pool
+	conn      *conn
+	ctx       context.Context
+	detach    func() bool
+	reusable  bool
+	complete  bool
+	uncharged int
 }
 
-// Read reads the body. An error other than io.EOF is [upstream.ErrInterrupted].
+// Read reads the body. An error other than io.EOF is [upstream.ErrInterrupted], or the meter's.
 func (r *Response) Read(p []byte) (int, error) {
 	n, err := r.Body.Read(p)
 	if err != nil && err != io.EOF {
 		return n, r.explain(err)
 	}
 	r.complete = err != nil
-	return n, err
+	return n, cmp.Or(r.meter(n), err)
 }
 
 func (r *Response) explain(err error) error {

@@ -1,0 +1,95 @@
+package gateway
+
+import "sync"
+
+// A budget shares out something that the gateway has only so much of. A holder gets more only while it has
+// less than is still free: alone it can take half, the next a quarter, and something is always left for a newcomer.
+type budget struct {
+	mu   sync.Mutex
+	used int64
+	held map[holder]int64
+}
+
+// A holder is a tenant or a server.
+type holder struct {
+	name     string
+	isServer bool
+}
+
+// take charges an amount to each of the holders, or to none.
+func (b *budget) take(amount, limit int64, holders ...holder) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	free := limit - b.used
+	if amount > free {
+		return false
+	}
+	for _, h := range holders {
+		if b.held[h] >= free {
+			return false
+		}
+	}
+	b.addLocked(amount, holders)
+	return true
+}
+
+func (b *budget) give(amount int64, holders ...holder) {
+	if amount == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.addLocked(-amount, holders)
+}
+
+func (b *budget) addLocked(amount int64, holders []holder) {
+	if b.held == nil {
+		b.held = make(map[holder]int64)
+	}
+	b.used += amount
+	for _, h := range holders {
+		if held := b.held[h] + amount; held == 0 {
+			delete(b.held, h)
+		} else {
+			b.held[h] = held
+		}
+	}
+}
+
+func (b *budget) inUse() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
+}
+
+// A tab is what one request has taken from the budget of buffered bytes. It is safe for concurrent use.
+type tab struct {
+	budget *budget
+	limit  int64
+	tenant holder
+
+	mu      sync.Mutex
+	amount  int64
+	settled bool
+}
+
+// Charge implements httpconn.Meter.
+func (t *tab) Charge(bytes int) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.settled { // a call that is parked has outlived its request
+		return nil
+	}
+	if !t.budget.take(int64(bytes), t.limit, t.tenant) {
+		return errNoRoom
+	}
+	t.amount += int64(bytes)
+	return nil
+}
+
+func (t *tab) settle() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.budget.give(t.amount, t.tenant)
+	t.amount, t.settled = 0, true
+}

@@ -1,0 +1,60 @@
+package upstream
+
+import (
+	"context"
+	"time"
+)
+
+// A Handle is all that another process needs to go on with a session.
+type Handle struct {
+	ID   string
+	Info Info
+}
+
+// A Portable is a channel whose session lives at the backend alone, under an id.
+type Portable interface {
+	SessionID() string
+	Resume(id string)
+}
+
+// HandleOf returns the handle of a session that can outlive this process.
+func HandleOf(s Session) (Handle, bool) {
+	if l, ok := s.(*legacy); ok && l.info.Stateful {
+		if portable, ok := l.channel.(Portable); ok {
+			return Handle{portable.SessionID(), l.info}, true
+		}
+	}
+	return Handle{}, false
+}
+
+// Detach closes a session that has a handle, and leaves it open at the backend.
+func Detach(s Session) {
+	if l, ok := s.(*legacy); ok {
+		_ = l.lose()
+	}
+	s.Close()
+}
+
+// Resume goes on with a session that another process opened on the backend, or else opens one.
+// Whether the backend still has it shows at the first call.
+func Resume(ctx context.Context, backend Backend, client Client, h Handle) (Session, error) {
+	b, ok := backend.(*mcpBackend)
+	if !ok {
+		return backend.Open(ctx, client)
+	}
+	l, err := connect(ctx, b.transport, client)
+	if err != nil {
+		return nil, err
+	}
+	portable, ok := l.channel.(Portable)
+	if !ok {
+		l.Close()
+		return backend.Open(ctx, client)
+	}
+	// An id must not recur in a session, and no process uses more than one a microsecond.
+	lastID.Add(max(time.Now().UnixMicro()-lastID.Load(), 0))
+	portable.Resume(h.ID)
+	l.info = h.Info
+	close(l.opened)
+	return newLegacy(ctx, l), nil
+}
