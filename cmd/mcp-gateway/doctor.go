@@ -8,10 +8,10 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/audit/query"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/doctor"
@@ -104,12 +104,7 @@ func printDoctorReport(out io.Writer, r *doctor.Report) {
 	// Names and messages come from backends and tokens, and must not reach the terminal as controls.
 	line := func(cells ...string) {
 		for i, cell := range cells {
-			cells[i] = strings.Map(func(r rune) rune {
-				if unicode.IsPrint(r) {
-					return r
-				}
-				return ' '
-			}, cell)
+			cells[i] = query.Printable(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
@@ -133,12 +128,12 @@ func printServerStatus(line func(...string), server fleet.ServerStatus) {
 	line(server.Name + ": " + server.Origin)
 	for _, v := range server.Versions {
 		title := "version " + v.Version
-		switch {
-		case v.Version == "":
+		switch v.Version {
+		case "":
 			title = "no version"
-		case v.Version == server.Default:
+		case server.Default:
 			title += " (default)"
-		case v.Version == server.Canary.Version:
+		case server.Canary.Version:
 			title += fmt.Sprintf(" (canary, %g%%)", server.Canary.Percent)
 		}
 		if v.Tenant != "" {

@@ -80,7 +80,11 @@ func (s *sidecar) prepare() (err error) {
 func (s *sidecar) follow(ctx context.Context, snapshot *fleet.Snapshot) error {
 	states := make(map[registry.Transport]string)
 	for _, server := range snapshot.Servers() {
-		states[registry.Transport(server.Name)] = server.Versions[0].Instances[0].State
+		state := server.Versions[0].Instances[0].State
+		if state == "ejected" { // it answers probes
+			state = "healthy"
+		}
+		states[registry.Transport(server.Name)] = state
 	}
 	if s.Transport == "" {
 		if err := s.detect(states); err != nil {

@@ -24,10 +24,10 @@ func TestRegisterRefusesWrongUsageBeforeItProbes(t *testing.T) {
 	const good = "--name kb --url http://127.0.0.1:1/mcp "
 	nacos := "--nacos " + absentNacos()
 	for flags, want := range map[string]string{
-		nacos + "--name kb":                       "--url",
-		good:                                      "say where Nacos is",
-		nacos + good + "--transport pigeon":       "neither streamable nor sse",
-		nacos + good + "--weight 0":               "above 0",
+		nacos + "--name kb":                 "--url",
+		good:                                "say where Nacos is",
+		nacos + good + "--transport pigeon": "neither streamable nor sse",
+		nacos + good + "--weight 0":         "above 0",
 		nacos + good + "--header-env X-Key=UNSET": "environment variable",
 		nacos + "--name a/b --url http://kb/mcp":  "letters, digits",
 		nacos + "--name kb --url kb:80/mcp":       "must start with http://",

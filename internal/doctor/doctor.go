@@ -52,6 +52,7 @@ type examination struct {
 	Report
 	config *config.Config
 	policy *policy.Policy // nil if it cannot be had
+	nacos  *nacos.Client  // nil if none is configured
 	view   registry.View
 }
 
@@ -59,8 +60,15 @@ type examination struct {
 func Examine(ctx context.Context, setup *config.Setup, o Options) (*Report, error) {
 	e := &examination{Options: o, config: setup.Config, policy: setup.Policy}
 	e.Findings, e.Warnings = []registry.Problem{}, []policy.Warning{}
-	if err := e.askNacos(ctx); err != nil {
-		return nil, e.config.Locate(err)
+	if e.config.Nacos != nil {
+		options := *e.config.Nacos
+		options.Bindings = e.config.Gateway.Backends.Bindings()
+		var err error
+		if e.nacos, err = nacos.New(options); err != nil {
+			return nil, e.config.Locate(err)
+		}
+		defer e.nacos.Close()
+		e.askNacos(ctx)
 	}
 	snapshot, err := e.tryServers(ctx)
 	if err != nil {
@@ -86,29 +94,19 @@ func (e *examination) concerns(server string) bool {
 	return server == "" || len(e.Only) == 0 || slices.Contains(e.Only, server)
 }
 
-func (e *examination) askNacos(ctx context.Context) error {
-	if e.config.Nacos == nil {
-		return nil
-	}
-	options := *e.config.Nacos
-	options.Bindings = e.config.Gateway.Backends.Bindings()
-	client, err := nacos.New(options)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	e.view = client.Diagnose(ctx)
+func (e *examination) askNacos(ctx context.Context) {
+	e.view = e.nacos.Diagnose(ctx)
 	e.view.Servers = slices.DeleteFunc(e.view.Servers, func(s *registry.Server) bool { return !e.concerns(s.Name) })
 	if ref, inNacos := e.config.Policy.Nacos(); inNacos {
-		if e.policy, err = e.readPolicy(ctx, client, ref); err != nil {
+		var err error
+		if e.policy, err = e.readPolicy(ctx, ref); err != nil {
 			e.find("", "correct the config in Nacos, or policy in gateway.yaml", "the policy cannot be used: %v", err)
 		}
 	}
-	return nil
 }
 
-func (e *examination) readPolicy(ctx context.Context, client *nacos.Client, ref nacos.ConfigRef) (*policy.Policy, error) {
-	text, err := client.ReadConfig(ctx, ref)
+func (e *examination) readPolicy(ctx context.Context, ref nacos.ConfigRef) (*policy.Policy, error) {
+	text, err := e.nacos.ReadConfig(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +167,7 @@ func (e *examination) wiring() (fleet.Wiring, error) {
 		return w, nil
 	}
 	guard, err := e.config.Nacos.Guard(resolve(e.config.Listen), resolve(e.config.Admin.Listen))
-	w.Registry, w.Guard = still(e.view), guard.Check
+	w.Registry, w.Guard, w.ReadConfig = still(e.view), guard.Check, e.nacos.ReadConfigAt
 	return w, err
 }
 

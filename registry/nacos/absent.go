@@ -21,7 +21,10 @@ const (
 
 // An absentee is an instance that Nacos has not listed since an outage, long after the others came back.
 // Some clients register again late or never, so it has not left as long as it answers.
-type absentee struct{ server, address string }
+type absentee struct {
+	server, address string
+	service         remote.Key
+}
 
 // releaseHosts lets go of the held instances, except for absentees. One whose service is served
 // by registered instances may have been deregistered during the outage, so its grace has an end.
@@ -38,14 +41,14 @@ func (d *discovery) releaseHosts(waited time.Duration) {
 		}
 		replaced := waited >= d.timing.linger && slices.ContainsFunc(s.live, func(h host) bool { return h.Weight > 0 })
 		s.release(func(h host) bool {
-			// Nacos keeps a fixed address through a restart, so one that is absent was removed.
-			return served[key] == "" || replaced || h.Fixed || h.Weight == 0 || d.silent[h.Address]
+			removed := !d.restarted || h.Fixed // Nacos cannot have forgotten it
+			return removed || replaced || served[key] == "" || h.Weight == 0 || d.departed[absentee{served[key], h.Address, key}]
 		})
 		for _, h := range s.held {
-			d.absentees = append(d.absentees, absentee{served[key], h.Address})
+			d.absentees = append(d.absentees, absentee{served[key], h.Address, key})
 		}
 	}
-	d.silent = nil
+	d.departed = nil
 }
 
 // servedEntries returns the entries behind the servers of the last view, by the servers' names.
@@ -73,29 +76,34 @@ func (a absentee) problem() registry.Problem {
 	}
 }
 
-// findSilent returns the addresses of the absentees that fail to answer several times in a row.
-func (c *Client) findSilent(ctx context.Context, absentees []absentee) map[string]bool {
-	var mu sync.Mutex
+// findDeparted returns the absentees that an operator has disabled, or that have fallen silent.
+func (c *Client) findDeparted(ctx context.Context, absentees []absentee) map[absentee]bool {
 	var knocking sync.WaitGroup
-	silent := map[string]bool{}
-	for _, a := range absentees {
-		knocking.Go(func() {
-			for range knocks {
-				select {
-				case <-time.After(c.options.PollInterval / knocks):
-				case <-ctx.Done():
-				}
-				if c.answers(ctx, a.address) {
-					return
-				}
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			silent[a.address] = true
-		})
+	silent := make([]bool, len(absentees))
+	for i, a := range absentees {
+		knocking.Go(func() { silent[i] = c.isSilent(ctx, a.address) })
 	}
 	knocking.Wait()
-	return silent
+	departed := map[absentee]bool{}
+	for i, a := range absentees {
+		disabled, _ := c.cluster.Disabled(ctx, a.service) // if Nacos will not say, silence decides alone
+		departed[a] = silent[i] || slices.Contains(disabled, a.address)
+	}
+	return departed
+}
+
+// isSilent reports whether an address fails to answer several times in a row.
+func (c *Client) isSilent(ctx context.Context, address string) bool {
+	for range knocks {
+		select {
+		case <-time.After(c.options.PollInterval / knocks):
+		case <-ctx.Done():
+		}
+		if c.answers(ctx, address) {
+			return false
+		}
+	}
+	return true
 }
 
 // accepts reports whether a discovered address takes a connection. It sends nothing.

@@ -37,7 +37,9 @@ type discovery struct {
 	heldSince  time.Time // when the connection came back after an outage, while anything is held
 	empty      bool      // Nacos is back, but no instance is
 	absentees  []absentee
-	silent     map[string]bool // the addresses of absentees that have stopped answering
+	departed   map[absentee]bool
+	epoch      string
+	restarted  bool // Nacos may have, in the last outage
 	staleSince time.Time
 	servers    map[string]*registry.Server // of the last view
 }
@@ -55,9 +57,11 @@ func (d *discovery) take(s survey, now time.Time) {
 		d.mirror.restart()
 		if d.outage != nil {
 			d.mirror.hold()
-			d.heldSince = now
+			d.restarted = s.epoch == "" || s.epoch != d.epoch || d.restarted && !d.heldSince.IsZero()
+			d.heldSince, d.departed = now, nil
 		}
 	}
+	d.epoch = cmp.Or(s.epoch, d.epoch)
 	d.last, d.outage = s, nil
 	d.mirror.recheck(now)
 	listed := s.entries()

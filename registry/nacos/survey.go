@@ -24,6 +24,7 @@ type survey struct {
 	conn     *remote.Conn
 	scope    *scope
 	listings []*listing
+	epoch    string // see [remote.Cluster.Epoch]
 }
 
 // A listing is that of one group.

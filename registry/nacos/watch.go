@@ -36,7 +36,7 @@ type watcher struct {
 	surveys chan survey
 	losses  chan error
 	notices *notices
-	knocked chan map[string]bool // gives the silent absentees; nil while none is being tried
+	knocked chan map[absentee]bool // gives the absentees that have left; nil while none is being tried
 
 	published  *registry.View
 	saveDue    <-chan time.Time // nil while nothing is unsaved
@@ -52,9 +52,14 @@ func (w *watcher) connect(ctx context.Context) {
 	}
 	poll := func(conn *remote.Conn) {
 		tick := time.Tick(w.client.options.PollInterval)
-		for conn.Err() == nil {
+		for askEpoch := true; conn.Err() == nil; {
 			scope := w.client.scope.Load()
-			if s := w.client.survey(ctx, conn, scope); conn.Err() == nil {
+			s := w.client.survey(ctx, conn, scope)
+			if askEpoch {
+				s.epoch = w.client.cluster.Epoch(ctx)
+				askEpoch = s.epoch != ""
+			}
+			if conn.Err() == nil {
 				send(ctx, w.surveys, s)
 			}
 			select {
@@ -99,7 +104,7 @@ func (w *watcher) run(ctx context.Context) {
 			if w.published == nil {
 				continue
 			}
-		case w.silent = <-w.knocked:
+		case w.departed = <-w.knocked:
 			w.knocked = nil
 		case <-w.notices.ready:
 		}
@@ -110,9 +115,9 @@ func (w *watcher) run(ctx context.Context) {
 
 func (w *watcher) knock(ctx context.Context) {
 	if absentees := w.absentees; len(absentees) > 0 && w.knocked == nil {
-		result := make(chan map[string]bool, 1)
+		result := make(chan map[absentee]bool, 1)
 		w.knocked = result
-		go func() { result <- w.client.findSilent(ctx, absentees) }()
+		go func() { result <- w.client.findDeparted(ctx, absentees) }()
 	}
 }
 

@@ -48,6 +48,7 @@ func TestNacosWithAuth(t *testing.T) {
 			"ConsoleEditsReachAgents":         consoleEditsReachAgents,
 			"LegacyPythonNeedsNoSetting":      legacyPythonNeedsNoSetting,
 			"TokenExpiryGoesUnnoticed":        tokenExpiryGoesUnnoticed,
+			"ChangesBehindACutLinkLand":       changesBehindACutLinkLand,
 			"PolicyLivesInNacos":              policyLivesInNacos,
 			"SpringIsUpgradedUnderLoad":       springIsUpgradedUnderLoad,
 			"PythonIsUpgradedUnderLoad":       pythonIsUpgradedUnderLoad,

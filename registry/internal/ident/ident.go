@@ -3,14 +3,18 @@ package ident
 
 import (
 	"fmt"
-	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-// pattern is what Nacos accepts in a group or data id, and covers what it accepts in a namespace.
-var pattern = regexp.MustCompile(`^[\pL\pN_.:-]{0,256}$`)
-
-// Valid reports whether id is empty or well formed.
-func Valid(id string) bool { return pattern.MatchString(id) }
+// Valid reports whether id is empty or well formed. It takes what Nacos does in a group or data id, which covers a namespace.
+func Valid(id string) bool {
+	foreign := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("_.:-", r)
+	}
+	return utf8.RuneCountInString(id) <= 256 && !strings.ContainsFunc(id, foreign)
+}
 
 // Check is [Valid] with an error that ends in a hint.
 func Check(id, hint string) error {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -104,6 +106,40 @@ func (c *Cluster) AllServices(ctx context.Context, namespace string) ([]Key, err
 		}
 	}
 	return keys, nil
+}
+
+// Epoch returns a text that stays the same only while the node that answers has not restarted.
+// It is empty if Nacos will not say: that takes Nacos 3, and an administrator.
+func (c *Cluster) Epoch(ctx context.Context) string {
+	var reply struct {
+		Data struct {
+			Address    string
+			ExtendInfo struct{ LastRefreshTime json.Number }
+		}
+	}
+	if c.call(ctx, http.MethodGet, "/v3/admin/core/cluster/node/self", nil, &reply) != nil || reply.Data.ExtendInfo.LastRefreshTime == "" {
+		return ""
+	}
+	return reply.Data.Address + "@" + reply.Data.ExtendInfo.LastRefreshTime.String()
+}
+
+// Disabled returns the addresses of a service's disabled instances, which its subscribers are not told of. It takes Nacos 3.
+func (c *Cluster) Disabled(ctx context.Context, service Key) (addresses []string, err error) {
+	var reply struct {
+		Data []struct {
+			IP      string
+			Port    int
+			Enabled bool
+		}
+	}
+	params := url.Values{"namespaceId": {service.Namespace}, "groupName": {service.Group}, "serviceName": {service.Name}}
+	err = c.call(ctx, http.MethodGet, "/v3/admin/ns/instance/list", params, &reply)
+	for _, instance := range reply.Data {
+		if !instance.Enabled {
+			addresses = append(addresses, net.JoinHostPort(strings.Trim(instance.IP, "[]"), strconv.Itoa(instance.Port)))
+		}
+	}
+	return addresses, err
 }
 
 const mcpAPI = "/v3/admin/ai/mcp"

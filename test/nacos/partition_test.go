@@ -1,0 +1,78 @@
+//go:build interop
+
+package nacos_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpgateway/mcp-gateway/test/testbed"
+)
+
+// link relays both of Nacos's ports from others, until it is cut.
+func (b bed) link(t *testing.T, port int) (cut func()) {
+	ctx, cut := context.WithCancel(t.Context())
+	for _, offset := range []int{0, 1000} {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+offset))
+		require.NoError(t, err)
+		context.AfterFunc(ctx, func() { listener.Close() })
+		go func() {
+			for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+				go relay(ctx, near, fmt.Sprint("127.0.0.1:", int(netip.MustParseAddrPort(b.Address).Port())+offset))
+			}
+		}()
+	}
+	return cut
+}
+
+func relay(ctx context.Context, near net.Conn, address string) {
+	defer near.Close()
+	far, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { far.Close() })()
+	go func() {
+		_, _ = io.Copy(far, near)
+		far.Close()
+	}()
+	_, _ = io.Copy(near, far)
+}
+
+// changesBehindACutLinkLand has two gateways, since only an administrator can learn that Nacos has not restarted.
+func changesBehindACutLinkLand(t *testing.T, b bed) {
+	port, disabled := testbed.FreePort(t, 1000), backend(t, "disabled", "who")
+	cut := b.link(t, port)
+	b.plain(t, "kb", backend(t, "staying", "who"))
+	b.plain(t, "kb", disabled)
+	deregister := b.plain(t, "kb", backend(t, "deregistered", "who"))
+	var gateways []*testbed.Gateway
+	for _, login := range []bed{b.as(b.Username, b.Password), b.as(b.User(t, b.namespace+":*:*", "r"))} {
+		login.Address = fmt.Sprint("127.0.0.1:", port)
+		gateways = append(gateways, login.gateway(t, "", ""))
+		awaitSpread(t, gateways[len(gateways)-1], "kb__who", "staying", "disabled", "deregistered")
+	}
+	admin, reader := gateways[0], gateways[1]
+
+	cut()
+	awaitOutput(t, admin.Process, "cannot connect to Nacos")
+	awaitOutput(t, reader.Process, "cannot connect to Nacos")
+	deregister()
+	b.edit(t, "kb", disabled, "enabled", "false")
+	b.plain(t, "crm", backend(t, "crm", "query"))
+	b.link(t, port)
+	ann(t, admin).awaitAnswer("crm__query", nil, "crm")
+
+	reader.Await(t, "the minute for absent instances to pass", func() bool { return strings.Contains(reader.Log(), "has not registered again") })
+	awaitSpread(t, admin, "kb__who", "staying")
+	awaitSpread(t, reader, "kb__who", "staying", "deregistered")
+	assert.NotContains(t, admin.Log(), "has not registered again")
+}
