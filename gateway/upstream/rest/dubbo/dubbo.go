@@ -93,10 +93,11 @@ func Compile(description, document []byte, o Options, filter rest.Filter) (*rest
 		doc = &openapi.Document{}
 	}
 	for _, m := range readDocument(doc, o.Interface) {
-		if i := slices.IndexFunc(methods, m.sameAs); i >= 0 {
-			methods[i] = m
-		} else {
+		switch i := slices.IndexFunc(methods, m.sameAs); {
+		case i < 0:
 			methods = append(methods, m)
+		case !slices.ContainsFunc(methods, func(other method) bool { return other.name == m.name && !other.sameAs(m) }):
+			methods[i] = m // which overload the document has changes from run to run, and so would its arguments' names
 		}
 	}
 	if len(methods) == 0 {

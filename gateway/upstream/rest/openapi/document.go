@@ -11,10 +11,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream/rest"
+	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -28,10 +27,7 @@ type Document struct {
 
 // Parse reads JSON or YAML, in UTF-8 or, with a byte order mark, UTF-16.
 func Parse(text []byte) (_ *Document, err error) {
-	if bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF}) {
-		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what it cannot read is replaced
-	}
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	text = yamlfile.Text(text)
 	const operationDepth = 4
 	options := rawjson.Options{Index: operationDepth}
 	root, err := rawjson.Scan(text, options)
