@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
@@ -14,8 +15,31 @@ import (
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
-// maxSubscriptions bounds those of one session, or of one listening request.
+// maxSubscriptions bounds those of one caller, in all its sessions and listening requests.
 const maxSubscriptions = 1000
+
+// A tally counts each caller's subscriptions. Its zero value is ready for use.
+type tally struct {
+	mu       sync.Mutex
+	byCaller map[policy.CallerID]int
+}
+
+// add changes a caller's count, unless that would pass the bound.
+func (t *tally) add(caller policy.CallerID, change int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	count := t.byCaller[caller] + change
+	if count > maxSubscriptions {
+		return false
+	}
+	if t.byCaller == nil {
+		t.byCaller = make(map[policy.CallerID]int)
+	}
+	if t.byCaller[caller] = count; count == 0 {
+		delete(t.byCaller, caller)
+	}
+	return true
+}
 
 // A subscription is a client's standing interest in a resource. It follows the server from instance
 // to instance, and is judged again by the policy before each update.
@@ -45,7 +69,12 @@ func (c *call) subscribe() (*upstream.Reply, error) {
 	if !c.item.Listing.Features.Subscribe {
 		return &upstream.Reply{Error: wire.Errorf(wire.CodeInvalidParams, "The server %s sends no updates of its resources.", c.item.Server).JSON()}, nil
 	}
-	s, t := c.subscription, c.newTrip(c.ctx)
+	s, caller := c.subscription, c.identity.CallerID
+	if !s.subscriptions.add(caller, +1) {
+		return &upstream.Reply{Error: wire.Errorf(wire.CodeInvalidParams, "A caller can have %d subscriptions. End one first.", maxSubscriptions).JSON()}, nil
+	}
+	context.AfterFunc(s.life, func() { s.subscriptions.add(caller, -1) })
+	t := c.newTrip(c.ctx)
 	defer t.end()
 	t.attend(nil)
 	t.Params, t.Peer = rawjson.Object().Set("uri", c.item.BackendName), s

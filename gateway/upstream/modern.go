@@ -72,7 +72,7 @@ func (s *modern) recover(ctx context.Context, err error) (*Reply, error) {
 		s.client.Peer.Notify(wire.ToolsChanged, rawjson.Value{}) // our copy of the schema must be out of date
 		return nil, err
 	}
-	if result, probeErr := s.discover(ctx); isRejection(probeErr) || probeErr == nil && !speaksModern(result) {
+	if result, probeErr := s.discover(ctx); isRejection(probeErr) || probeErr == nil && !hasModern(result.Get("supportedVersions")) {
 		return nil, s.lose()
 	}
 	if bad.RPC.Exists() {

@@ -100,7 +100,7 @@ func Mirrors(header string, argument rawjson.Value) bool {
 func safeInteger(text string) (string, bool) {
 	const largest = 1<<53 - 1
 	n, err := strconv.ParseFloat(text, 64)
-	if err != nil || n < -largest || n > largest || n != float64(int64(n)) {
+	if err != nil || strings.ContainsAny(text, "xX") || n < -largest || n > largest || n != float64(int64(n)) {
 		return "", false
 	}
 	return strconv.FormatInt(int64(n), 10), true

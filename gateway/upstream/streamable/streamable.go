@@ -36,10 +36,10 @@ func (t *transport) Close() { t.pool.Close() }
 
 type channel struct {
 	*transport
-	receive     func(*wire.Message)
-	session     string // set by the handshake, before the channel is shared
-	lastEventID string // of the session's own stream
-	streamed    bool   // that stream has been open
+	receive  func(*wire.Message)
+	session  string   // set by the handshake, before the channel is shared
+	at       position // of the session's own stream
+	streamed bool     // that stream has been open
 }
 
 func (c *channel) Stateful() bool { return c.session != "" }
@@ -142,7 +142,7 @@ func (c *channel) read(response *httpconn.Response, at *position, out *upstream.
 		if err != nil {
 			response.Abandon()
 			at.lastID, at.retry = events.LastID, events.Retry
-			if err == io.EOF {
+			if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection
 				err = cmp.Or(noise, fmt.Errorf("%w: the stream ended before the response", upstream.ErrInterrupted))
 			}
 			return upstream.Incoming{}, err
@@ -173,15 +173,20 @@ func (c *channel) Listen(ctx context.Context, out *upstream.Outgoing, open func(
 	if c.noStream.Load() {
 		return upstream.ErrNoStream
 	}
-	at := position{lastID: c.lastEventID}
-	c.lastEventID = "" // in case that is what the server objects to
+	at := c.at
+	c.at.lastID = "" // in case that is what the server objects to
+	select {
+	case <-time.After(at.retry):
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	response, err := c.openStream(ctx, out, at.lastID)
 	switch status := upstream.StatusOf(err); {
 	case err == nil:
 		c.streamed = true
 		open()
 		_, err = c.read(response, &at, out, c.receive)
-		c.lastEventID = at.lastID
+		c.at = at
 		return err
 	case c.streamed && (status == http.StatusMethodNotAllowed || status == http.StatusNotFound && at.lastID == ""):
 		return upstream.ErrSessionLost // it has restarted, perhaps in another era
