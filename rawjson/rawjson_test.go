@@ -3,6 +3,7 @@ package rawjson_test
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -85,4 +86,51 @@ func FuzzScanAgreesWithEncodingJSON(f *testing.F) {
 		require.NoError(t, err)
 		assert.Equal(t, string(want), string(got))
 	})
+}
+
+func TestLongStringsAreJudgedLikeShortOnes(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	good := []string{`\"`, `\\`, `\n`, `\u00e9`, `\ud800`, "中", "[", "1,", " ", "!#", strings.Repeat("plain ", 9)}
+	bad := []string{`"`, `\`, `\x`, `\u12g4`, "\n", "\x1f", `":"`, `","`}
+	long := func() string {
+		var text strings.Builder
+		for size := random.IntN(1500); text.Len() < size; {
+			if text.WriteString(good[random.IntN(len(good))]); random.IntN(900) == 0 {
+				text.WriteString(bad[random.IntN(len(bad))])
+			}
+		}
+		return `"` + text.String() + `"`
+	}
+	for range 3000 {
+		first, key, last := long(), long(), long()
+		text := []byte(`{"a":` + first + `,` + key + `:[` + strings.Repeat("1,", random.IntN(3)*400) + long() + `],"z":` + last + `}`)
+		v, err := rawjson.Scan(text, rawjson.Options{Index: 1, MaxDepth: 8})
+		require.Equal(t, json.Valid(text), err == nil, "%v: %s", err, text)
+		if err == nil && json.Valid([]byte(first)) && json.Valid([]byte(last)) {
+			require.Equal(t, first+last, string(v.Get("a").Bytes())+string(v.Get("z").Bytes()))
+			require.Equal(t, string(text), string(rawjson.Object(v.Members()...).Bytes()))
+		}
+		if json.Valid([]byte(key)) {
+			_, err := rawjson.Scan([]byte(`{`+key+`:1,`+key+` :2}`), rawjson.Options{Strict: true})
+			require.ErrorIs(t, err, rawjson.ErrRepeatedKey)
+		}
+	}
+}
+
+func BenchmarkScan64KiB(b *testing.B) {
+	for name, part := range map[string]string{
+		"plain": "x", "prose": `Order 4411 of \"Example Trading\" left the warehouse at noon, and should arrive in 3 days.\n`, "chinese": "订单已于中午发出，",
+		"quoted JSON": `{\"id\":17,\"paid\":true,\"tags\":[\"export\"]},`, "records": `",{"id":17,"customer":"Example Trading","paid":true,"tags":["export","rush"]},"`,
+	} {
+		text := []byte(`{"a":["` + strings.Repeat(part, 64<<10/len(part)) + `"]}`)
+		for mode, o := range map[string]rawjson.Options{"request": {Index: 3, MaxDepth: 256, Strict: true}, "result": {Index: 2}} {
+			b.Run(name+"/"+mode, func(b *testing.B) {
+				for b.Loop() {
+					if _, err := rawjson.Scan(text, o); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
 }

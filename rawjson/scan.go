@@ -7,9 +7,9 @@ import (
 	"io"
 	"math"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/segmentio/asm/utf8"
 )
 
 // Reasons why [Scan] refuses text that may be well-formed.
@@ -35,15 +35,26 @@ func Scan(text []byte, o Options) (Value, error) {
 	if o.Strict && !utf8.Valid(text) {
 		return Value{}, ErrInvalidUTF8
 	}
-	s := newScanner(text, o)
+	s := newScanner(text)
 	defer s.release()
+	if s.abridge() {
+		if v, err := s.scan(s.outline, o); err == nil {
+			return v, nil
+		}
+		s.cuts = s.cuts[:0] // the text itself says what is wrong with it, if anything is
+	}
+	return s.scan(text, o)
+}
+
+func (s *scanner) scan(input []byte, o Options) (Value, error) {
+	s.begin(input, o)
 	v, err := s.value(o.Index)
 	switch {
 	case err == io.EOF:
 		return Value{}, io.ErrUnexpectedEOF
 	case err != nil:
 		return Value{}, err
-	case len(bytes.TrimLeft(text[s.offset():], " \t\r\n")) > 0:
+	case len(bytes.TrimLeft(s.text[s.offset():], " \t\r\n")) > 0:
 		return Value{}, fmt.Errorf("more text after the value, at offset %d", s.offset())
 	}
 	return v, nil
@@ -57,8 +68,9 @@ func (v Value) FirstElements(limit int) []Value {
 	if v.Kind() != '[' {
 		return nil
 	}
-	s := newScanner(v.raw, Options{})
+	s := newScanner(v.raw)
 	defer s.release()
+	s.begin(v.raw, Options{})
 	var elements []Value
 	_, err := s.decoder.ReadToken()
 	for err == nil && len(elements) < limit && s.decoder.PeekKind() != ']' {
@@ -80,32 +92,42 @@ type scanner struct {
 	text     []byte
 	maxDepth int      // zero where text cannot reach the limit
 	pending  []Member // of the objects that are open
+
+	outline []byte // text less its cuts, if there are any
+	cuts    []cut
+	passed  int // cuts before the last offset that was asked for
 }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
-func newScanner(text []byte, o Options) *scanner {
+func newScanner(text []byte) *scanner {
 	s := scanners.Get().(*scanner)
-	s.text, s.input, s.maxDepth = text, *bytes.NewBuffer(text), 0
-	if o.MaxDepth > 0 && len(text) > o.MaxDepth && bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) > o.MaxDepth {
+	s.text = text
+	return s
+}
+
+func (s *scanner) begin(input []byte, o Options) {
+	clear(s.pending)
+	s.input, s.maxDepth, s.pending, s.passed = *bytes.NewBuffer(input), 0, s.pending[:0], 0
+	if o.MaxDepth > 0 && len(input) > o.MaxDepth && bytes.Count(input, []byte("{"))+bytes.Count(input, []byte("[")) > o.MaxDepth {
 		s.maxDepth = o.MaxDepth
 	}
 	// The decoder's own UTF-8 check would also refuse a lone surrogate escape, which must pass.
 	s.decoder.Reset(&s.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(!o.Strict))
-	return s
 }
 
 func (s *scanner) release() {
-	if cap(s.pending) > 1024 {
+	if cap(s.pending) > 1024 || cap(s.outline) > 1<<20 {
 		return
 	}
 	clear(s.pending)
-	s.text, s.input, s.pending = nil, bytes.Buffer{}, s.pending[:0]
+	s.text, s.input, s.pending, s.cuts = nil, bytes.Buffer{}, s.pending[:0], s.cuts[:0]
 	s.decoder.Reset(&s.input)
 	scanners.Put(s)
 }
 
-func (s *scanner) offset() int { return int(s.decoder.InputOffset()) }
+// offset returns how far into the text the decoder has read.
+func (s *scanner) offset() int { return s.inText(int(s.decoder.InputOffset())) }
 
 func (s *scanner) value(levels int) (Value, error) {
 	switch kind := s.decoder.PeekKind(); {
@@ -115,8 +137,8 @@ func (s *scanner) value(levels int) (Value, error) {
 		return s.walk()
 	}
 	raw, err := s.decoder.ReadValue()
-	end := s.offset()
-	return Raw(s.text[end-len(raw) : end : end]), err
+	start, end := s.inText(int(s.decoder.InputOffset())-len(raw)), s.offset()
+	return Raw(s.text[start:end:end]), err
 }
 
 func (s *scanner) object(levels int) (Value, error) {
