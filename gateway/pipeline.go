@@ -104,13 +104,10 @@ func (c *call) authorize() *refusal {
 }
 
 func (c *call) admit() *refusal {
-	if refused := c.era.admit(c); refused != nil {
-		return refused
-	}
 	if c.counted = c.calls.take(1, int64(c.state.MaxCalls), c.tenant(), c.server()); !c.counted {
 		return refuse(overloaded, "The gateway has too many calls in flight for this tenant or server. Try again shortly.")
 	}
-	return nil
+	return c.era.admit(c) // last, since it uses up a ticket
 }
 
 func (v *visit) tenant() holder { return holder{name: v.identity.Tenant} }
