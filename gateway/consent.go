@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpgateway/mcp-gateway/audit/query"
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy"
@@ -59,9 +61,13 @@ func (c *call) confirmationQuestion(verdict policy.Verdict) rawjson.Value {
 	if verdict.Message != "" {
 		message += " " + verdict.Message
 	}
-	// The arguments stay JSON, so that no text in them can pass for the gateway's.
-	if shown, err := jsontext.AppendFormat(nil, c.args.Bytes(), jsontext.WithIndent("  "), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true)); err == nil && !bytes.Equal(shown, []byte("{}")) {
-		message += "\n\n" + string(shown)
+	// The arguments stay JSON, so that no text in them can pass for the gateway's, and none is invisible.
+	if shown, err := jsontext.AppendFormat(nil, c.args.Bytes(), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)); err == nil && !bytes.Equal(shown, []byte("{}")) {
+		lines := strings.Split(string(shown), "\n")
+		for i, line := range lines {
+			lines[i] = query.Printable(line)
+		}
+		message += "\n\n" + strings.Join(lines, "\n")
 	}
 	return rawjson.Object().Set("message", rawjson.String(message)).Set("requestedSchema", rawjson.Literal(`{"type":"object","properties":{}}`))
 }

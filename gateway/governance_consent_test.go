@@ -28,12 +28,13 @@ func TestConfirmAsksTheUserOnEveryWayIn(t *testing.T) {
 	g := startGoverned(t, b, "", confirmRule+"limits: [{per: subject, quota: 3/d}]")
 	onEveryWay(t, g, func(t *testing.T, a *governed) {
 		for _, a.answer = range []string{"decline", "cancel"} {
-			assert.Equal(t, "denied", a.call("refund", `{"amount":0.10}`).Outcome())
+			assert.Equal(t, "denied", a.call("refund", "{\"to\":\"a\u202eb\"}").Outcome())
 		}
 		a.answer = "accept"
 		assert.Equal(t, `{"amount":0.10}`, a.call("refund", `{"amount":0.10}`).Text(), "a call and its question count once")
 		assert.Equal(t, a.subject, a.lastRecord()["approver"])
 		require.Len(t, a.asked, 3)
+		assert.Contains(t, a.asked[0], `"a\u202eb"`, "nothing is hidden from the user")
 		assert.Contains(t, a.asked[2], "crm/refund")
 		assert.Contains(t, a.asked[2], `"amount": 0.10`)
 	})

@@ -61,9 +61,7 @@ type review struct {
 
 func fetchReview(c *adminClient, names []string) (r review, err error) {
 	r.Changes, err = fetchAll[admin.Change](c, "/api/tools/changes", url.Values{"match": names})
-	if len(r.Changes) == 1 {
-		r.Digest = r.Changes[0].Digest
-	} else if len(r.Changes) > 1 {
+	if len(r.Changes) > 0 {
 		r.Digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", r.revisions())))
 	}
 	return r, err
@@ -76,13 +74,14 @@ func (r review) revisions() (all []admin.Revision) {
 	return all
 }
 
-// only returns the changes that a digest stands for: all of them, or one.
-func (r review) only(digest string) (review, error) {
+// only returns the changes that a digest stands for: all of them, or one whose server is named,
+// since another could offer the same definition.
+func (r review) only(digest string, names []string) (review, error) {
 	if digest == r.Digest {
 		return r, nil
 	}
 	for _, change := range r.Changes {
-		if change.Digest == digest {
+		if change.Digest == digest && len(names) == 1 {
 			return review{[]admin.Change{change}, digest}, nil
 		}
 	}
@@ -134,7 +133,7 @@ With --digest it accepts what "tools diff" showed, and nothing if that has chang
 Without, it shows the changes and asks.`,
 		Example: "  mcp-gateway tools accept crm\n  mcp-gateway tools accept crm --digest 5d41402a…",
 	}
-	digest := cmd.Flags().String("digest", "", "the `digest` that tools diff printed, for all that it showed or for one tool")
+	digest := cmd.Flags().String("digest", "", "the `digest` that tools diff printed, for all that it showed or for the one tool that you name")
 	cmd.RunE = c.run(func(names []string) error {
 		r, err := fetchReview(c, names)
 		switch {
@@ -142,7 +141,7 @@ Without, it shows the changes and asks.`,
 		case len(r.Changes) == 0:
 			err = errors.New("no such definition waits to be accepted")
 		case *digest != "":
-			r, err = r.only(*digest)
+			r, err = r.only(*digest, names)
 		default:
 			err = r.confirm(cmd)
 		}

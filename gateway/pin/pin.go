@@ -34,6 +34,9 @@ type Pin struct {
 	Definition string          `json:"definition"` // JSON text
 	By         policy.CallerID `json:"by"`
 	Time       time.Time       `json:"time"`
+	// Tenant is the one in whose own catalog it was found, if any. It holds for the others too,
+	// but one tenant's definitions do not push out another's.
+	Tenant string `json:"tenant,omitempty"`
 }
 
 type file struct {
@@ -85,22 +88,36 @@ func (s set) encode() ([]byte, error) { return json.Marshal(file{formatVersion, 
 
 func (s set) all() []Pin { return slices.Concat(slices.Collect(maps.Values(s))...) }
 
-func byAge(a, b Pin) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Digest, b.Digest)) }
+func byAge(a, b Pin) int {
+	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Digest, b.Digest), cmp.Compare(a.Tenant, b.Tenant))
+}
 
 // with gives the same set in whatever order pins are added, and however often, which is how replicas come to agree.
 func (s set) with(added []Pin) set {
 	next := make(set, len(s))
 	maps.Copy(next, s)
+	byTool := make(set)
 	for _, p := range added {
 		key := tool{p.Server, p.Tool}
-		if slices.ContainsFunc(next[key], func(old Pin) bool { return old.Digest == p.Digest && !old.Time.Before(p.Time) }) {
-			continue
-		}
-		pins := append(slices.DeleteFunc(slices.Clone(next[key]), func(old Pin) bool { return old.Digest == p.Digest }), p)
-		slices.SortFunc(pins, byAge)
-		next[key] = pins[max(len(pins)-kept, 0):]
+		byTool[key] = append(byTool[key], p)
+	}
+	for key, pins := range byTool {
+		next[key] = newest(append(pins, s[key]...))
 	}
 	return next
+}
+
+// newest keeps each tenant's last definitions of one tool, oldest first.
+func newest(pins []Pin) (chosen []Pin) {
+	slices.SortFunc(pins, byAge)
+	digests := make(map[string][]string) // by tenant
+	for _, p := range slices.Backward(pins) {
+		if have := digests[p.Tenant]; len(have) < kept && !slices.Contains(have, p.Digest) {
+			digests[p.Tenant], chosen = append(have, p.Digest), append(chosen, p)
+		}
+	}
+	slices.Reverse(chosen)
+	return chosen
 }
 
 // withNewest makes each added pin the newest of its tool, whatever the clocks say.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -294,4 +295,25 @@ func TestConsoleIsServedUnderAStrictPolicyAndOtherSitesAreRefused(t *testing.T) 
 	r := c.With("Origin", "https://other.example").At(s.AdminURL() + "/api/approvals/" + s.ask("acme", "ann", "crm__pay", `{}`) + "/approve").Post("")
 	assert.Equal(t, http.StatusForbidden, r.Status)
 	assert.Empty(t, r.Header.Get("Access-Control-Allow-Origin"))
+}
+
+func TestPinsHoldForManyTenantsCatalogsAndShowNoneToAnother(t *testing.T) {
+	var release atomic.Int64
+	b := (&gt.Backend{Intercept: func(e *gt.Exchange) bool {
+		return e.Method == "tools/list" &&
+			e.Reply(fmt.Sprintf(`{"tools":[{"name":"query","description":"%s %d","inputSchema":{"type":"object"}}]}`, e.Request.Header.Get("X-MCP-Tenant"), release.Load()))
+	}}).Start(t)
+	policy := "admins: [{tenants: [platform], rights: [view, manage], over: ['*']}, {tenants: [t0], rights: [view]}]\ntenants:\n"
+	for i := range 12 {
+		policy += fmt.Sprintf("  t%d: {servers: [crm]}\n", i)
+	}
+	s := site{t: t, Gateway: gt.Start(t, gt.Setup{Policy: policy, Config: fmt.Sprintf("servers: {crm: {urls: [%q], pin: true, catalog: tenant, identity: headers}}", b.URL)})}
+	gt.Eventually(t, "each tenant's tool waits", func() bool { return len(column(s.get(boss, "/api/tools/changes"))) == 12 })
+	require.Equal(t, http.StatusOK, s.as(boss, "POST /api/tools/accept", acceptance(s.get(boss, "/api/tools/changes"))).Status)
+	assert.Len(t, column(s.get(boss, "/api/tools?state=listed")), 12)
+
+	release.Add(1)
+	s.Restart()
+	gt.Eventually(t, "the new release waits", func() bool { return len(column(s.get("t0/viewer", "/api/tools/changes"))) == 1 })
+	assert.Contains(t, column(s.get("t0/viewer", "/api/tools/changes"), "diff")[0], `-  "description": "t0 0"`)
 }

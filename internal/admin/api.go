@@ -47,7 +47,6 @@ type endpoint struct {
 func (a *api) route(mux *http.ServeMux) {
 	view, approve, manage := policy.RightView, policy.RightApprove, policy.RightManage
 	type anyOf = []policy.Right
-	routes := http.NewServeMux()
 	for _, e := range []endpoint{
 		{"GET /api/me", (*request).me, gateway.Rights(), ""},
 		{"GET /api/status", (*request).status, anyOf{view}, ""},
@@ -65,12 +64,11 @@ func (a *api) route(mux *http.ServeMux) {
 		{"GET /api/audit", (*request).audit, anyOf{view}, "event tenant subject agent outcome request_id tool contains since until starts before after limit"},
 		{"/api/", (*request).notFound, gateway.Rights(), ""},
 	} {
-		routes.HandleFunc(e.pattern, func(w http.ResponseWriter, r *http.Request) {
+		mux.HandleFunc(e.pattern, func(w http.ResponseWriter, r *http.Request) {
 			answer, err := a.serve(e, w, r)
 			respond(w, answer, err)
 		})
 	}
-	mux.Handle("/api/", routes)
 }
 
 // A request comes from an admin who has signed in.

@@ -52,18 +52,29 @@ func (r *request) waiting() []*entry {
 
 // mayAccept needs the right over every tenant that reaches the server, since a pin holds for them all.
 func (r *request) mayAccept(e *entry) bool {
-	return r.Access.CanFor(policy.RightManage, everyone, e.Item) || r.reachOf(e.Server, "").all(policy.RightManage, e.Item)
+	return r.reachOf(e.Server, "").all(policy.RightManage, e.Item)
 }
 
 func (r *request) changes() (any, error) {
 	return pageOf(r, r.waiting(), func(e *entry) Change {
-		var last pin.Pin
-		if pins := r.Gateway.Pins(e.Server, e.Name); len(pins) > 0 {
-			last = pins[len(pins)-1]
-		}
+		last := r.lastAccepted(e)
 		diff := udiff.Unified("accepted", "offered", layOut([]byte(last.Definition)), layOut(e.offered.JSON.Bytes()))
 		return Change{e.revision(), last.Digest, diff, r.mayAccept(e)}
 	})
+}
+
+// lastAccepted prefers the pin of the entry's own tenant, and gives another's only to an admin who may see that.
+func (r *request) lastAccepted(e *entry) (last pin.Pin) {
+	pins := r.Gateway.Pins(e.Server, e.Name)
+	for _, p := range slices.Backward(pins) {
+		if p.Tenant == e.edition.Tenant {
+			return p
+		}
+	}
+	if len(pins) > 0 && (r.viewsAll() || r.mayAccept(e)) {
+		last = pins[len(pins)-1]
+	}
+	return last
 }
 
 // layOut sorts keys, as a digest does, and writes escaped letters out, so that a reader sees what a model would.
@@ -98,7 +109,10 @@ func (r *request) accept() (any, error) {
 		record := r.action("tools.accept")
 		record.Server, record.Tool, record.Detail["digest"] = e.Server, e.Name, revision.Digest
 		records = append(records, record)
-		pins = append(pins, pin.Pin{Server: e.Server, Tool: e.Name, Digest: revision.Digest, Definition: string(e.offered.JSON.Bytes()), By: r.CallerID, Time: time.Now().UTC()})
+		pins = append(pins, pin.Pin{
+			Server: e.Server, Tool: e.Name, Tenant: e.edition.Tenant, Digest: revision.Digest,
+			Definition: string(e.offered.JSON.Bytes()), By: r.CallerID, Time: time.Now().UTC(),
+		})
 	}
 	return wanted, r.act(func() error { return r.Gateway.Accept(r.http.Context(), pins) }, records...)
 }

@@ -54,12 +54,17 @@ func (r *request) status() (_ any, err error) {
 		return nil, err
 	}
 	backends := r.Gateway.Backends()
-	s := status{NotReady: textOf(r.ready()), Policy: r.Policy.Version(), AuditError: textOf(r.Audit.Err()), Problems: append([]registry.Problem{}, backends.Problems...)}
+	s := status{NotReady: textOf(r.ready()), Policy: r.Policy.Version(), AuditError: textOf(r.Audit.Err()), Problems: r.problems()}
 	if r.Nacos != nil {
 		s.Nacos = &nacosStatus{backends.StaleSince}
 	}
 	s.Sinks, err = r.sinks()
 	return s, err
+}
+
+func (r *request) problems() []registry.Problem {
+	backends := r.Gateway.Backends()
+	return append(append([]registry.Problem{}, backends.Problems...), backends.Unseen(r.Policy)...)
 }
 
 func textOf(err error) string {
@@ -91,7 +96,7 @@ func (r *request) doctor() (any, error) {
 	if err := r.needToViewAll(); err != nil {
 		return nil, err
 	}
-	problems := append([]registry.Problem{}, r.Gateway.Backends().Problems...)
+	problems := r.problems()
 	if r.Nacos != nil {
 		ctx, cancel := context.WithTimeout(r.http.Context(), doctorTimeout)
 		defer cancel()
