@@ -9,7 +9,10 @@ export const session = {
   },
   set token(value) {
     sessionStorage.setItem("token", value.trim().replace(/^Bearer /, ""));
+    this.callerToken = "";
   },
+  /** The token with which tools are tried is kept in memory only. */
+  callerToken: "",
   /** @type {(why: string) => void} */
   onRefused: () => {},
 };
@@ -37,7 +40,8 @@ function parseExactly(text) {
     }
     return plain;
   };
-  return merge(JSON.parse(text), JSON.parse(text, keepDigits));
+  const hasAny = [...verbatim].some((key) => text.includes(`"${key}":`));
+  return hasAny ? merge(JSON.parse(text), JSON.parse(text, keepDigits)) : JSON.parse(text);
 }
 
 /**

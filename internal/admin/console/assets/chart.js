@@ -38,8 +38,13 @@ export const lines = {
   draw: (series, points, top) =>
     series.map((s) => {
       const values = points.map(s.of);
-      // A step with no calls breaks the line, and "h0" makes a dot of a point that stands alone.
-      const moves = values.map((value, i) => (value ? `${values[i - 1] ? "L" : "M"}${i + 0.5} ${100 - (100 * value) / top}h0` : ""));
+      // A step with no calls breaks the line, and a point that stands alone becomes a dash.
+      const moves = values.map((value, i) => {
+        const y = 100 - (100 * (value ?? 0)) / top;
+        if (!value) return "";
+        if (values[i - 1]) return `L${i + 0.5} ${y}`;
+        return values[i + 1] ? `M${i + 0.5} ${y}` : `M${i} ${y}h1`;
+      });
       return svg("path", { class: s.tone, d: moves.join("") });
     }),
 };

@@ -85,7 +85,7 @@ export function sidebar({ me, signal }, current, redraw) {
     h("a", { href: linkTo(page.path), "aria-current": page === current && "page" }, icon(page.icon), t(page.title), counter(page, signal)));
   const signOut = () => {
     session.token = "";
-    location.reload(); // which also forgets a caller's token
+    redraw();
   };
   return h("aside", {},
     h("div", { class: "brand", title: me.version }, h("img", { src: "assets/icon.svg", alt: "" }), "MCP Gateway"),

@@ -87,6 +87,7 @@ export const zh = {
   "No servers yet": "还没有服务",
   "Add one under servers in gateway.yaml, or register one in Nacos.": "请在 gateway.yaml 的 servers 下添加，或注册到 Nacos。",
   "What doctor found": "诊断发现",
+  "And {0} more": "另有 {0} 项",
   "Fix: {0}": "解决办法：{0}",
   "{0} of {1} healthy": "{0}/{1} 个实例健康",
   "Healthy": "健康",

@@ -17,8 +17,8 @@ const summary = (r) => [r.detail?.action ?? r.detail?.change ?? r.detail?.result
 const columns = () => [
   [t("Time"), (r) => opener(clock(r.time), () => showStory(r)), "fit"],
   [t("Event"), (r) => quiet(r.event), "fit"],
-  [t("Caller"), (r) => who(r)],
-  [t("Tool"), (r) => targetOf(r) && code(targetOf(r))],
+  [t("Caller"), (r) => who(r) && h("div", { class: "clamp" }, who(r))],
+  [t("Tool"), (r) => targetOf(r) && h("div", { class: "clamp" }, code(targetOf(r)))],
   [t("Outcome"), (r) => [r.outcome && outcomeBadge(r.outcome), summary(r) && [" ", quiet(summary(r))]], "medium"],
   [t("Latency"), (r) => r.latency_ms !== undefined && duration(r.latency_ms), "number short"],
 ];

@@ -2,14 +2,23 @@ import { get } from "../api.js";
 import { h, refill } from "../dom.js";
 import { count } from "../format.js";
 import { t } from "../i18n.js";
-import { attempt, poll } from "../tasks.js";
+import { poll } from "../tasks.js";
 import { badge, card, code, empty, heading, linkTo, notice, quiet, table } from "../widgets.js";
 
 /** @type {Record<Instance["state"], [tone: string, name: import("../i18n.js").Phrase]>} */
 const states = { healthy: ["ok", "Healthy"], starting: ["plain", "Starting"], ejected: ["warn", "Ejected"], down: ["bad", "Down"] };
 
-/** @param {Problem} problem */
-const finding = ({ cause, fix }) => notice("warn", h("strong", {}, cause), fix && h("p", {}, t("Fix: {0}", fix)));
+const causesShown = 3;
+
+/**
+ * Gives the problems that have one fix one notice, since a newly pinned server has a problem for each tool.
+ * @param {Problem[]} problems
+ */
+const notices = (problems) => [...Map.groupBy(problems, (p) => p.fix)].map(([fix, same]) =>
+  notice("warn finding",
+    same.slice(0, causesShown).map((p) => h("p", {}, h("strong", {}, p.cause))),
+    same.length > causesShown && h("p", { class: "quiet" }, t("And {0} more", count(same.length - causesShown))),
+    fix && h("p", {}, t("Fix: {0}", fix).split("`").map((part, i) => (i % 2 ? code(part) : part)))));
 
 /** @param {Instance[]} instances */
 const instanceTable = (instances) => table([
@@ -57,7 +66,7 @@ function serverCard(server) {
   const { all, healthy } = healthOf(server);
   const tone = healthy === 0 ? "bad" : healthy < all ? "warn" : "ok";
   return card([server.name, badge(tone, t("{0} of {1} healthy", healthy, all)), h("small", { class: "quiet" }, server.origin)],
-    server.problems.map(finding), server.versions.map((v) => version(server, v)));
+    notices(server.problems), server.versions.map((v) => version(server, v)));
 }
 
 /** @param {Visit} visit */
@@ -66,16 +75,17 @@ export function servers({ me, signal }) {
   /** @type {Server[]} */
   let known = [];
   const diagnose = async () => {
+    const { items } = await get("doctor", {}, signal);
     const shown = new Set(known.flatMap((server) => server.problems.map((p) => server.name + p.cause)));
-    const others = (await get("doctor", {}, signal)).items.filter((p) => !shown.has(p.server + p.cause));
-    refill(findings, others.length > 0 && card(t("What doctor found"), others.map((p) => finding({ ...p, cause: [p.server, p.cause].filter(Boolean).join(": ") }))));
+    const others = items.filter((p) => !shown.has(p.server + p.cause));
+    refill(findings, others.length > 0 && card(t("What doctor found"), notices(others.map((p) => ({ ...p, cause: [p.server, p.cause].filter(Boolean).join(": ") })))));
   };
-  let diagnosed = !me.views_all;
+  let diagnosing = !me.views_all;
   poll(signal, 3, async () => {
     known = (await get("servers", {}, signal)).items.sort((a, b) => needsCare(b) - needsCare(a));
     refill(list, known.length ? known.map(serverCard) : card("", empty(t("No servers yet"), t("Add one under servers in gateway.yaml, or register one in Nacos."))));
-    if (!diagnosed) attempt(diagnose);
-    diagnosed = true;
+    if (!diagnosing) poll(signal, 60, diagnose);
+    diagnosing = true;
   });
   return [heading(t("Servers"), t("Every version and instance. Those that need care come first.")), findings, list];
 }

@@ -8,7 +8,7 @@ import { meaningOf, outcomeBadge } from "../outcomes.js";
 import { explain } from "../tasks.js";
 import { code, drawer, facts, json, notice, quiet } from "../widgets.js";
 
-const [second, hour] = [1000, 3_600_000];
+const [second, hour, day] = [1000, 3_600_000, 86_400_000];
 /** How many requests one search may take, in a log too busy to be read through. */
 const maxRequests = 4;
 
@@ -32,10 +32,13 @@ async function search(query) {
 async function related(r) {
   /** @type {(before: number, after: number) => import("../api.js").Query} */
   const around = (before, after) => ({ since: shifted(r.time, -before), until: shifted(r.time, after) });
-  const searches = await Promise.all([
-    ...(r.request_id ? [search({ request_id: r.request_id, ...around((r.latency_ms ?? 0) + 5 * second, r.outcome ? second : hour) })] : []),
-    ...(r.approval ? [search({ contains: `"approval":"${r.approval}"`, ...around(48 * hour, r.outcome === "ok" ? second : 48 * hour) })] : []),
-  ]);
+  const contains = `"approval":"${r.approval}"`;
+  const queries = [
+    r.request_id && { request_id: r.request_id, ...around((r.latency_ms ?? 0) + 5 * second, r.event.endsWith(".start") ? hour : second) },
+    r.approval && { contains, ...around(day, second) },
+    r.approval && !r.approver && { contains, ...around(0, day) },
+  ];
+  const searches = await Promise.all(queries.flatMap((query) => (query ? [search(query)] : [])));
   const bySeq = new Map([r, ...searches.flatMap((s) => s.records)].map((one) => [one.seq, one]));
   return { records: [...bySeq.values()].sort((a, b) => a.seq - b.seq), whole: searches.every((s) => s.whole) };
 }

@@ -55,8 +55,8 @@ function toolTable(items, me) {
   return table([
     [t("Tool"), name, "long"],
     items[0].explanation
-      ? [t("Why"), (tool) => h("div", { class: "clamp" }, tool.reason ?? (tool.explanation && reasonOf(tool.explanation)))]
-      : [t("Description"), (tool) => h("div", { class: "clamp" }, tool.description.slice(0, 400))],
+      ? [t("Why"), (tool) => h("div", { class: "clamp" }, tool.reason ?? (tool.explanation && reasonOf(tool.explanation))), "rest"]
+      : [t("Description"), (tool) => h("div", { class: "clamp" }, tool.description.slice(0, 400)), "rest"],
     [t("State"), stateBadges, "medium"],
   ], items);
 }

@@ -1,4 +1,4 @@
-import { get, post } from "../api.js";
+import { get, post, session } from "../api.js";
 import { fill, h } from "../dom.js";
 import { duration } from "../format.js";
 import { t } from "../i18n.js";
@@ -6,9 +6,6 @@ import { meaningOf, outcomeBadge } from "../outcomes.js";
 import { parametersOf, sampleOf } from "../sample.js";
 import { afterTyping, latest } from "../tasks.js";
 import { action, badge, card, code, empty, field, heading, input, json, linkTo, quiet } from "../widgets.js";
-
-/** The caller's token is kept between pages, in memory only. */
-let callerToken = "";
 
 /** @param {Trial} trial */
 function outcomeOf({ response }) {
@@ -47,7 +44,7 @@ async function call(name, args) {
   } catch (error) {
     throw new Error(t("The arguments are not JSON: {0}", error instanceof Error ? error.message : ""));
   }
-  return post("try", `{"token":${JSON.stringify(callerToken)},"name":${JSON.stringify(name)},"arguments":${args}}`);
+  return post("try", `{"token":${JSON.stringify(session.callerToken)},"name":${JSON.stringify(name)},"arguments":${args}}`);
 }
 
 /** @param {Visit} visit */
@@ -64,8 +61,8 @@ export function tryTool({ params, signal }) {
     if (tool && args.value === filled) args.value = filled = JSON.stringify(sampleOf(tool.definition?.inputSchema), null, 2); // never over what was typed
   });
   const name = input({ list: choices.id, required: true, value: params.get("name") ?? "", placeholder: t("Type to search"), input: afterTyping(signal, lookUp) });
-  const token = input({ type: "password", required: true, input: () => (callerToken = token.value) });
-  token.value = callerToken;
+  const token = input({ type: "password", required: true, input: () => (session.callerToken = token.value) });
+  token.value = session.callerToken;
   const send = action(t("Call the tool"), "primary", report, async () => {
     if (form.reportValidity()) fill(result, answer(await call(name.value.trim(), args.value)));
   });
