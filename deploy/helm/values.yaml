@@ -130,5 +130,7 @@ podAnnotations: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
-# Empty spreads the replicas over nodes and zones where it can.
-topologySpreadConstraints: []
+# The chart adds the labelSelector.
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}

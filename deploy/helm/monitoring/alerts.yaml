@@ -22,6 +22,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls are refused because the gateway is full."
+      - alert: McpGatewayConnectionsRefused
+        expr: rate(mcp_gateway_connections_refused_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is at max_connections, and turns clients away."
+      - alert: McpGatewayRedisDown
+        expr: mcp_gateway_cluster_redis_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Redis. It keeps to its share of each limit, and refuses calls that need approval."
       - alert: McpGatewaySlow
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(mcp_gateway_added_latency_seconds_bucket[5m]))) > 0.05
         for: 10m

@@ -41,7 +41,7 @@ labels:
   "audit" (dict "dir" "/data/audit")
   "shutdown_delay" (printf "%ds" (int .Values.shutdownDelaySeconds)) }}
 {{- if .Values.config.cluster }}
-{{- $_ := set $own "cluster" (dict "advertise" "${POD_IP}:8080") }}
+{{- $_ := set $own "cluster" (dict "advertise" "${POD_IP}:8080" "name" (printf "%s.%s" .Release.Name .Release.Namespace)) }}
 {{- end }}
 {{- range list .Values.httpRoute .Values.ingress }}
 {{- if .enabled }}{{ $_ := set $own "public_url" (printf "https://%s" .host) }}{{ end }}
@@ -52,7 +52,7 @@ labels:
 {{/* A hash of the settings that the gateway reads only as it starts. */}}
 {{- define "mcp-gateway.restartHash" -}}
 {{- $config := include "mcp-gateway.config" . | fromJson }}
-{{- $fixed := pick $config "listen" "tls" "admin" "state_dir" "nacos" "audit" "approvals" "cluster" "tracing" "max_connections" }}
+{{- $fixed := pick $config "listen" "tls" "admin" "state_dir" "nacos" "audit" "approvals" "cluster" "tracing" }}
 {{- range list "policy" "trial_policy" }}
 {{- if hasPrefix "nacos://" (get $config .) }}{{ $_ := set $fixed . (get $config .) }}{{ end }}
 {{- end }}

@@ -30,22 +30,16 @@ spec:
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $key, $value := pick .Values "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- range $key, $value := pick .Values "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- if not .Values.topologySpreadConstraints }}
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "mcp-gateway.selector" $ | nindent 14 }}
+        {{- $replicas := dict "labelSelector" (dict "matchLabels" (include "mcp-gateway.selector" . | fromYaml)) }}
+        {{- range .Values.topologySpreadConstraints }}
+        {{- mergeOverwrite (deepCopy $replicas) . | list | toYaml | nindent 8 }}
         {{- end }}
-      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
