@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
@@ -48,6 +49,8 @@ type Wiring struct {
 
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
+	// Tracer, if set, gets a span for each call and another for its time with the backend.
+	Tracer trace.Tracer
 }
 
 // Config is what a reload replaces. All but Trial are required.
@@ -70,6 +73,7 @@ type Gateway struct {
 	sessions  *sessionTable
 	tickets   *ticketOffice
 	metrics   *metrics
+	tracer    trace.Tracer
 	// cluster and router are nil for a lone gateway.
 	cluster *cluster.Cluster
 	router  *handover.Router
@@ -109,7 +113,7 @@ func New(w Wiring, c Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{log: cmp.Or(w.Logger, slog.Default()), audit: w.Audit, tickets: newTicketOffice(), cluster: w.Cluster}
+	g := &Gateway{log: cmp.Or(w.Logger, slog.Default()), audit: w.Audit, tickets: newTicketOffice(), cluster: w.Cluster, tracer: w.Tracer}
 	if err := g.openStores(w); err != nil {
 		return nil, err
 	}

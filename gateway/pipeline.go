@@ -48,6 +48,7 @@ type call struct {
 	scratch *wire.Buffer // for the record's masked fields
 	trip    *trip        // nil until it is forwarded
 	waited  time.Duration
+	spans   *spans // nil while tracing is off
 
 	reply   *upstream.Reply
 	refused *refusal
@@ -70,6 +71,7 @@ func (r *request) newCall(op *operation) *call {
 
 func (c *call) run(steps []step) {
 	c.refused = errPanicked
+	c.beginTrace()
 	defer c.finish() // deferred, so that not even a panic loses the record
 	var refused *refusal
 	for _, step := range steps {
@@ -176,7 +178,9 @@ func (c *call) recordStart() *refusal {
 
 func (c *call) forward() *refusal {
 	sent := time.Now()
+	c.beginBackendSpan()
 	reply, err := c.op.forward(c)
+	c.endBackendSpan(reply, err)
 	if c.waited = time.Since(sent); err != nil {
 		return c.explain(err)
 	}
@@ -199,6 +203,7 @@ func (c *call) finish() {
 	c.permit.Release()
 	c.earlier.parked.abandonUnless(c.reply != nil && c.reply.Unfinished)
 	c.recordEnd()
+	c.endTrace()
 	if c.counted {
 		c.calls.give(1, c.tenant(), c.server())
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/gateway/tracing"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
@@ -38,6 +39,7 @@ type Config struct {
 	Audit       Audit            `yaml:"audit" restart:"true"`
 	Approvals   approval.Options `yaml:"approvals" restart:"true"`
 	Cluster     *cluster.Options `yaml:"cluster" restart:"true"`
+	Tracing     *tracing.Options `yaml:"tracing" restart:"true"`
 	// ShutdownDelay is how long the gateway goes on serving after it fails readiness. The default is 5 s in a cluster, and else none.
 	ShutdownDelay *time.Duration  `yaml:"shutdown_delay"`
 	Gateway       gateway.Options `yaml:",inline"`
