@@ -249,3 +249,15 @@ func BenchmarkAdmit(b *testing.B) {
 		permit.Release()
 	}
 }
+
+func TestShareOfALimit(t *testing.T) {
+	for _, meter := range []string{"rate: 30/h", "quota: 30", "in_flight: 30", "repeats: 30/h"} {
+		r, admitted := newRig(t, "", "{per: tenant, "+meter+"}"), 0
+		for range 30 {
+			if r.local().takeShare([]claim{newClaim(r.limits[0], ann, export, rawjson.Object())}, noon, 3) == nil {
+				admitted++
+			}
+		}
+		assert.Equal(t, 10, admitted, meter)
+	}
+}
