@@ -4,6 +4,9 @@ import "sync"
 
 // A budget shares out something that the gateway has only so much of. A holder gets more only while it has
 // less than is still free: alone it can take half, the next a quarter, and something is always left for a newcomer.
+//
+// A call has two holders, and is refused at that point only if both have so much, and otherwise once either has
+// twice what is free. So a tenant that waits on a frozen server can use others, and a noisy tenant does not close its server to the rest.
 type budget struct {
 	mu   sync.Mutex
 	used int64
@@ -24,10 +27,13 @@ func (b *budget) take(amount, limit int64, holders ...holder) bool {
 	if amount > free {
 		return false
 	}
+	least, most := b.used, int64(0)
 	for _, h := range holders {
-		if b.held[h] >= free {
-			return false
-		}
+		held := b.held[h]
+		least, most = min(least, held), max(most, held)
+	}
+	if least >= free || most/2 >= free {
+		return false
 	}
 	b.addLocked(amount, holders)
 	return true

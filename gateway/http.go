@@ -85,7 +85,9 @@ func (v *visit) arrive() (goOn bool) {
 	if v.router == nil {
 		return true
 	}
-	v.hop, goOn = v.router.Receive(v.out.w, v.http)
+	if v.hop, goOn = v.router.Receive(v.out.w, v.http); goOn {
+		v.awaitFleet()
+	}
 	return goOn
 }
 

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +26,11 @@ type member struct {
 	level   atomic.Uint32 // a [wire.Level]
 	life    context.Context
 	end     context.CancelFunc
+
+	// These keep its [wishes] in step with the cluster.
+	restored sync.Once
+	sharing  sync.Mutex
+	shared   atomic.Bool
 
 	mu            sync.Mutex
 	stream        *response // the newest standing one
@@ -137,7 +143,7 @@ func (m *member) ask(ctx context.Context, send func(*wire.Message) bool, method 
 	ctx, cancel := context.WithTimeoutCause(ctx, questionTimeout, errNoAnswer)
 	defer cancel()
 	// The id names this replica, where the answer must come even if the session has moved on.
-	id, answered := int64(m.session.home)<<32|int64(lastQuestion.Add(1)), make(chan wire.Message, 1)
+	id, answered := int64(m.session.table.home)<<32|int64(lastQuestion.Add(1)), make(chan wire.Message, 1)
 	m.mu.Lock()
 	if m.questions == nil {
 		m.questions = make(map[int64]chan wire.Message)
@@ -157,6 +163,8 @@ func (m *member) ask(ctx context.Context, send func(*wire.Message) bool, method 
 		return answer.Result, nil
 	case <-m.life.Done():
 		return rawjson.Value{}, errCancelled
+	case <-m.session.table.reachable.Done():
+		return rawjson.Value{}, errStopping
 	case <-ctx.Done():
 		send(&wire.Message{Method: wire.Cancelled, Params: rawjson.Object().Set("requestId", rawjson.Int(id))})
 		return rawjson.Value{}, context.Cause(ctx)
@@ -194,6 +202,16 @@ func (m *member) keepSubscription(uri string, stop func()) {
 		}
 		m.subscriptions[uri] = stop
 	}
+}
+
+func (m *member) tellUpdated(params rawjson.Value) {
+	m.send(&wire.Message{Method: wire.ResourceUpdated, Params: params})
+}
+
+func (m *member) subscribed() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.subscriptions))
 }
 
 func (m *member) subscriptionCount() int {

@@ -3,53 +3,22 @@ package gateway
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway/handover"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream/httpconn"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
-	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
 // This file is all that differs when there are several replicas: a request whose state is
 // elsewhere is handed over whole, before anything is judged, counted or recorded here.
-
-// A passport is what a session's id holds, sealed, so that any replica can find the session or take it over.
-type passport struct {
-	Born      cluster.ID      `json:"b"`
-	Issued    int64           `json:"t"`
-	Opener    policy.CallerID `json:"o"`
-	Version   string          `json:"v"`
-	Abilities wire.Abilities  `json:"a"`
-	Client    string          `json:"c"`
-}
-
-const (
-	passportPurpose = "session"
-	// passportLife is how long after its handshake a session can still move to another replica.
-	passportLife = 30 * 24 * time.Hour
-)
-
-func (g *Gateway) newSessionID(opener policy.CallerID, agreed *terms) string {
-	if g.cluster == nil {
-		return rand.Text()
-	}
-	return g.cluster.SealJSON(passportPurpose, passport{g.cluster.Self(), time.Now().Unix(), opener, agreed.version, agreed.abilities, agreed.clientName})
-}
-
-func (g *Gateway) passportOf(sessionID string) (p passport, valid bool) {
-	valid = g.cluster.OpenJSON(passportPurpose, sessionID, &p) && time.Since(time.Unix(p.Issued, 0)) < passportLife
-	return p, valid
-}
 
 // self is the part of a question's id, or of a ticket, that says where its answer must come.
 func (g *Gateway) self() cluster.ID {
@@ -59,52 +28,100 @@ func (g *Gateway) self() cluster.ID {
 	return g.cluster.Self()
 }
 
+// awaitFleet holds a request until a replica that has just started knows its servers, since a plain balancer does not ask whether it is ready.
+func (v *visit) awaitFleet() {
+	for ; !v.state.fleet.Ready; v.state = v.Gateway.state.Load() {
+		select {
+		case <-v.state.replaced:
+		case <-v.http.Context().Done():
+			return
+		}
+	}
+}
+
 // handOver reports whether the request has been dealt with by another replica. message is absent for GET and DELETE.
 func (v *visit) handOver(body []byte, message rawjson.Value) bool {
 	if v.router == nil || v.viewer.Access == nil {
 		return false
 	}
+	pinned := v.hop != nil && v.hop.Pinned
+	if v.hop == nil && v.sessionID() != "" && !v.endpoint.oldSSE && message.Get("method").Is(wire.Cancelled) {
+		v.cancelWhereLeaving(body, message)
+	}
 	for tries := 0; v.hop == nil && tries < 4; tries++ {
-		peer, pinned := v.homeOf(message)
-		if peer == nil {
+		var peer *handover.Peer
+		if peer, pinned = v.homeOf(message); peer == nil {
 			break
 		}
-		if err := v.forwardTo(peer, pinned, body, message); !errors.Is(err, upstream.ErrNotSent) || v.http.Context().Err() != nil {
+		if v.forwardTo(peer, pinned, body, message) {
 			return true
 		}
 	}
-	v.adopt()
+	if !pinned {
+		v.adopt()
+	}
 	return false
+}
+
+// cancelWhereLeaving passes a cancellation to the replicas that are leaving: a session moves on at once, but its calls stay.
+func (v *visit) cancelWhereLeaving(body []byte, message rawjson.Value) {
+	if v.cluster.IsLeaving() {
+		if m := v.sessions.join(v.sessionID(), v.identity.CallerID); m != nil {
+			defer v.sessions.leave(m)
+			if id := message.Get("params").Get("requestId"); id.IsSet() {
+				m.cancel(id)
+			}
+		}
+	}
+	for _, peer := range v.router.Leaving(v.http.Context()) {
+		// At worst the call runs to its end.
+		_ = peer.Forward(v.http.Context(), v.http, body, handover.Hop{Source: v.source(), Pinned: true}, func(*httpconn.Response) error { return nil })
+	}
 }
 
 // homeOf returns the peer that must serve the request, or nil for this replica. It is pinned if no other could stand in.
 func (v *visit) homeOf(message rawjson.Value) (_ *handover.Peer, pinned bool) {
-	ctx, session, params := v.http.Context(), v.sessionID(), message.Get("params")
+	ctx, session, method := v.http.Context(), v.sessionID(), message.Get("method")
 	born := func() cluster.ID {
 		p, _ := v.passportOf(session)
 		return p.Born
 	}
-	ticketHome, _, hasTicket := strings.Cut(params.Get("requestState").Text(), ".")
-	switch method := message.Get("method"); {
-	case v.endpoint.oldSSE:
+	if v.endpoint.oldSSE {
 		return v.router.Peer(ctx, born()), true
-	case message.Get("id").Exists() && !method.Exists():
-		question, _ := message.Get("id").Int()
-		return v.router.Peer(ctx, cluster.ID(question>>32)&cluster.MaxID), true
-	case hasTicket:
-		return v.router.Peer(ctx, cluster.ParseID(ticketHome)), true
+	}
+	asker := v.askerOf(message)
+	if peer := v.router.Peer(ctx, asker); peer != nil || asker == v.cluster.Self() && (session == "" || v.sessions.has(session)) {
+		return peer, true
+	}
+	switch {
 	case session != "" && !method.Is(wire.Initialize) && (v.sessions.has(session) || born() != 0):
 		return v.router.Home(ctx, session, born), false
 	case v.needsBackendSession(message):
 		return v.router.Home(ctx, fmt.Sprintf("%q", v.identity.CallerID), func() cluster.ID { return 0 }), false
-	case v.cluster.IsLeaving() && !method.Is(wire.Listen):
+	case v.cluster.IsLeaving():
 		return v.router.Other(ctx, newID()), false
 	}
 	return nil, false
 }
 
+// askerOf returns the replica whose question a message answers, or zero.
+func (v *visit) askerOf(message rawjson.Value) cluster.ID {
+	if !message.Get("method").Exists() {
+		question, _ := message.Get("id").Int()
+		return cluster.ID(question>>32) & cluster.MaxID
+	}
+	params := message.Get("params")
+	if home, _, hasTicket := strings.Cut(params.Get("requestState").Text(), "."); hasTicket && v.isModern(params, "") {
+		return cluster.ParseID(home)
+	}
+	return 0
+}
+
 // needsBackendSession reports whether a message from a client with no session may reach a backend that keeps one for its caller.
 func (v *visit) needsBackendSession(message rawjson.Value) bool {
+	if message.Get("method").Is(wire.Listen) {
+		return len(message.Get("params").Get("notifications").Get("resourceSubscriptions").FirstElements(1)) > 0
+	}
 	op := operations[message.Get("method").Text()]
 	if op == nil || v.endpoint.search {
 		return op != nil || message.Kind() == '['
@@ -114,34 +131,39 @@ func (v *visit) needsBackendSession(message rawjson.Value) bool {
 	return item != nil && v.state.fleet.KeepsSessions(item.Listing)
 }
 
-// adopt takes over a session that began on another replica, now that its requests come here.
-func (v *visit) adopt() {
-	id := v.sessionID()
-	if id == "" || v.endpoint.oldSSE || v.sessions.has(id) {
-		return
-	}
-	if p, valid := v.passportOf(id); valid && p.Born != v.cluster.Self() {
-		v.sessions.adopt(id, p.Opener, &terms{p.Version, p.Abilities, p.Client})
-	}
-}
-
-func (v *visit) forwardTo(peer *handover.Peer, pinned bool, body []byte, message rawjson.Value) error {
+// forwardTo reports whether the request is dealt with. If not, the peer has not served it.
+func (v *visit) forwardTo(peer *handover.Peer, pinned bool, body []byte, message rawjson.Value) (done bool) {
 	ctx, cancel := context.WithCancel(v.http.Context())
 	defer cancel()
-	if v.http.Method == http.MethodGet {
-		defer context.AfterFunc(v.serving, cancel)()
+	standing := v.http.Method == http.MethodGet || message.Get("method").Is(wire.Listen)
+	if standing {
+		defer context.AfterFunc(v.sessions.reachable, cancel)()
+	} else {
+		ctx = httpconn.WithMeter(ctx, &v.tab)
 	}
 	err := peer.Forward(ctx, v.http, body, handover.Hop{Source: v.source(), Pinned: pinned}, v.out.relay)
-	if err == nil || errors.Is(err, upstream.ErrNotSent) || ctx.Err() != nil {
-		return err
+	switch {
+	case err == nil:
+	case errors.Is(err, upstream.ErrNotSent) && ctx.Err() == nil:
+		return false
+	case standing: // the client opens another
+		v.out.reply(http.StatusOK, nil)
+	case ctx.Err() == nil:
+		v.reportLoss(message, err)
 	}
+	return true
+}
+
+func (v *visit) reportLoss(message rawjson.Value, cause error) {
 	lost := refuse(outcomeUnknown, "The connection to the replica that served the request was lost, and it may have run.")
+	if errors.Is(cause, errNoRoom) {
+		lost = refuse(tooLarge, "The gateway has no room for so large a result just now (max_buffered), and the call may have run.")
+	}
 	m, _ := wire.FromClient(message)
-	if lost.cause = err; !m.IsRequest() {
+	if lost.cause = cause; !m.IsRequest() {
 		lost.status = http.StatusBadGateway
 	}
 	v.newRequest(m, &v.out).turnAway(lost)
-	return err
 }
 
 // relay passes on another replica's response. A JSON body is read whole first, and a stream

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"container/list"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
-	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy"
 )
@@ -24,7 +24,7 @@ type session struct {
 	id      string
 	label   string // stands for the id in the audit log
 	opener  policy.CallerID
-	home    cluster.ID // this replica
+	table   *sessionTable
 	adopted bool
 	agreed  atomic.Pointer[terms]
 	// stream carries every reply, if the session is on the old transport.
@@ -44,9 +44,13 @@ type terms struct {
 
 // A sessionTable holds the legacy clients' sessions. It is safe for concurrent use.
 type sessionTable struct {
-	newID func(opener policy.CallerID, agreed *terms) string
-	home  cluster.ID
-	gone  func(fleet.Party) // told of each member that ends
+	newID     func(opener policy.CallerID, agreed *terms) string
+	home      cluster.ID    // this replica
+	gone      func(*member) // told of each member that ends
+	handingOn func() bool
+	// reachable ends once clients can send nothing more.
+	reachable context.Context
+	hangUp    context.CancelFunc
 
 	mu       sync.Mutex
 	byID     map[string]*session
@@ -65,14 +69,15 @@ type seat struct {
 }
 
 func newSessionTable(g *Gateway) *sessionTable {
-	t := &sessionTable{newID: g.newSessionID, home: g.self(), gone: g.fleet.Leave, byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List)}
+	t := &sessionTable{newID: g.newSessionID, home: g.self(), gone: g.dismiss, handingOn: g.isHandingOn, byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List)}
+	t.reachable, t.hangUp = context.WithCancel(g.life)
 	t.ended, _ = simplelru.NewLRU[string, struct{}](maxMembers, nil)
 	return t
 }
 
 func (t *sessionTable) newSession(id string, opener policy.CallerID, agreed *terms) *session {
 	sum := sha256.Sum256([]byte(id))
-	s := &session{id: id, label: hex.EncodeToString(sum[:8]), home: t.home, opener: opener, members: make(map[policy.CallerID]*member, 1)}
+	s := &session{id: id, label: hex.EncodeToString(sum[:8]), table: t, opener: opener, members: make(map[policy.CallerID]*member, 1)}
 	s.agreed.Store(agreed)
 	return s
 }
@@ -140,7 +145,7 @@ func (t *sessionTable) leave(m *member) {
 		return
 	}
 	if m.seat.removed {
-		t.gone(m.party) // a call that was under way may have opened a backend session since
+		t.gone(m) // a call that was under way may have opened a backend session since
 		return
 	}
 	own := t.byCaller[m.party.Caller]
@@ -177,12 +182,12 @@ func (t *sessionTable) removeLocked(m *member) {
 	t.count--
 	t.unqueueLocked(m)
 	if delete(m.session.members, m.party.Caller); len(m.session.members) == 0 {
-		if delete(t.byID, m.session.id); m.session.adopted {
+		if delete(t.byID, m.session.id); m.session.adopted && !t.handingOn() {
 			t.ended.Add(m.session.label, struct{}{})
 		}
 	}
 	m.close()
-	t.gone(m.party)
+	t.gone(m)
 }
 
 // end ends the whole session for its opener, and for anyone else only their own part of it.
@@ -196,7 +201,12 @@ func (t *sessionTable) end(m *member) {
 	}
 }
 
+// expire ends the members that have been idle since a time. A replica that is leaving lets go of all that are
+// not in use, because a backend sends its notices on one stream for each session, and the next home needs that.
 func (t *sessionTable) expire(before time.Time) {
+	if t.handingOn() {
+		before = time.Now().Add(-250 * time.Millisecond)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for e := t.idle.Front(); e != nil && e.Value.(*member).seat.idleSince.Before(before); e = t.idle.Front() {

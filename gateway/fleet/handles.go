@@ -51,32 +51,59 @@ func (s *slot) begin(ctx context.Context) (session upstream.Session, err error) 
 	} else {
 		session, err = i.backend.Open(ctx, s.client)
 	}
-	if h, ok := upstream.HandleOf(session); ok && i.sharesHandles() {
-		_ = i.fleet.Cluster.Put(ctx, i.handleKey(s.owner), handle{h, i.address, i.fleet.Cluster.Self()}, handleLife) // without it, the session only cannot move
+	h, portable := upstream.HandleOf(session)
+	if !portable || !i.sharesHandles() {
+		return session, err
 	}
-	return session, err
+	noted := &notedSession{session, i.fleet, i.handleKey(s.owner), handle{h, i.address, i.fleet.Cluster.Self()}}
+	noted.note(ctx)
+	return noted, nil
 }
 
-// finish closes a session, but leaves it open at the backend if another replica has it or may want it.
-func (s *slot) finish(session upstream.Session) {
-	i := s.instance
-	own, portable := upstream.HandleOf(session)
-	if !portable || s == i.own || !i.sharesHandles() {
-		session.Close()
-		return
+// A notedSession is one that another replica may go on with. What would end it at the backend is left undone once it is theirs.
+type notedSession struct {
+	upstream.Session
+	fleet  *Fleet
+	key    string
+	handle handle
+}
+
+func (s *notedSession) note(ctx context.Context) {
+	_ = s.fleet.Cluster.Put(ctx, s.key, s.handle, handleLife) // without it, the session only cannot move
+}
+
+// lookUp reports whether the cluster's note is of this session, and whether another replica has the session or may want it.
+func (s *notedSession) lookUp() (noted, handedOn bool) {
+	var h handle
+	leaving := s.fleet.stopping.Load() || s.fleet.Cluster.IsLeaving()
+	found := s.fleet.Cluster.Get(context.Background(), s.key, &h)
+	if !found && leaving {
+		s.note(context.Background()) // Redis may have restarted since
 	}
-	var noted handle
-	ctx, key, c := context.Background(), i.handleKey(s.owner), i.fleet.Cluster
-	if i.fleet.stopping.Load() {
-		upstream.Detach(session)
-		return
+	noted = found && h.ID == s.handle.ID
+	return noted, leaving || noted && h.Holder != s.fleet.Cluster.Self()
+}
+
+func (s *notedSession) Subscribe(ctx context.Context, req *upstream.Request) (*upstream.Subscription, error) {
+	inner, err := s.Session.Subscribe(ctx, req)
+	if err != nil {
+		return nil, err
 	}
-	if c.Get(ctx, key, &noted) && noted.ID == own.ID {
-		if noted.Holder != c.Self() {
-			upstream.Detach(session)
-			return
+	return &upstream.Subscription{Ended: inner.Ended, Close: func() {
+		if _, handedOn := s.lookUp(); !handedOn {
+			inner.Close()
 		}
-		_ = c.Delete(ctx, key) // or it lapses
+	}}, nil
+}
+
+func (s *notedSession) Close() {
+	noted, handedOn := s.lookUp()
+	if handedOn {
+		upstream.Detach(s.Session)
+		return
 	}
-	session.Close()
+	if noted {
+		_ = s.fleet.Cluster.Delete(context.Background(), s.key) // or it lapses
+	}
+	s.Session.Close()
 }

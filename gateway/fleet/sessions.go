@@ -57,6 +57,9 @@ func (t *sessions) take(r *release, c *Call, suits func(*instance) bool) (*slot,
 	defer t.mu.Unlock()
 	home := t.find(o, func(i *instance) bool { return i.release == r && suits(i) })
 	if home != nil && !home.instance.condition().down {
+		if home.users == 0 && home.instance.isHoggedBy(o.Caller) {
+			return nil, ErrFull
+		}
 		home.instance.member.Begin()
 		return t.hold(home), nil
 	}
@@ -65,7 +68,7 @@ func (t *sessions) take(r *release, c *Call, suits func(*instance) bool) (*slot,
 		if !suits(i) || i.table.draining {
 			return false
 		}
-		hasRoom := i.isShared() || len(i.table.slots) < i.connection.MaxSessions || i.table.idle.Len() > 0 || home != nil && home.instance == i
+		hasRoom := i.isShared() || home != nil && home.instance == i || i.busySlots() < i.connection.MaxSessions && !i.isHoggedBy(o.Caller)
 		full = full || !hasRoom
 		return hasRoom
 	})
@@ -85,6 +88,22 @@ func (t *sessions) take(r *release, c *Call, suits func(*instance) bool) (*slot,
 		return t.hold(t.add(s)), nil
 	}
 	return t.hold(member.Value.own), nil
+}
+
+func (i *instance) busySlots() int { return len(i.table.slots) - i.table.idle.Len() }
+
+// isHoggedBy reports whether a caller is using three times as many sessions as others can still have. Alone, it gets three quarters.
+func (i *instance) isHoggedBy(caller policy.CallerID) bool {
+	share := 3 * max(i.connection.MaxSessions-i.busySlots(), 1)
+	if i.busySlots() < share {
+		return false
+	}
+	for s := range i.table.slots {
+		if s.users > 0 && s.owner.Caller == caller {
+			share--
+		}
+	}
+	return share <= 0
 }
 
 func (t *sessions) has(o owner, r *release) bool {

@@ -157,7 +157,7 @@ func (s *slot) endLocked() {
 		if <-o.done; o.err != nil {
 			return
 		}
-		if s.finish(o.session); s != s.instance.own {
+		if o.session.Close(); s != s.instance.own {
 			<-s.instance.room
 		}
 	})

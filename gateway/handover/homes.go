@@ -8,6 +8,8 @@ import (
 	"context"
 	"hash/fnv"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +21,8 @@ import (
 const (
 	// trustFor is how long a home is believed without asking Redis. Only a replica that was cut off can be wrong meanwhile.
 	trustFor = 5 * time.Second
+	// rememberFor is how long an unused home is kept here, in case Redis fails.
+	rememberFor = 2 * time.Minute
 	// holdFor is how long an unused key keeps its home.
 	holdFor  = 24 * time.Hour
 	maxHomes = 1 << 17
@@ -48,7 +52,28 @@ func NewRouter(c *cluster.Cluster, secure bool, log *slog.Logger) *Router {
 	r := &Router{cluster: c, log: log, secure: secure, peers: make(map[cluster.ID]*Peer)}
 	r.homes, _ = lru.New[string, home](maxHomes)
 	r.life, r.end = context.WithCancel(context.Background())
+	go r.tend()
 	return r
+}
+
+// tend meets each replica as it joins, so that it is known to be down or leaving before a request has to find out.
+// It also forgets the homes that nobody asks for.
+func (r *Router) tend() {
+	for tick := time.Tick(pingEvery); ; {
+		for _, replica := range r.cluster.Active() {
+			if replica.ID != r.cluster.Self() {
+				r.meet(replica)
+			}
+		}
+		for key, h, ok := r.homes.GetOldest(); ok && time.Since(h.asked) > rememberFor; key, h, ok = r.homes.GetOldest() {
+			r.homes.Remove(key)
+		}
+		select {
+		case <-tick:
+		case <-r.life.Done():
+			return
+		}
+	}
 }
 
 // Close ends the requests that are being passed on.
@@ -64,6 +89,7 @@ func (r *Router) Home(ctx context.Context, key string, born func() cluster.ID) *
 	if !cached {
 		known.id = born()
 	}
+	ctx = context.WithoutCancel(ctx) // others will rely on what this request finds
 	id := r.settle(ctx, key, known.id)
 	r.homes.Add(key, home{id, time.Now()})
 	peer, _ := r.accepting(ctx, id)
@@ -118,6 +144,20 @@ func (r *Router) accepting(ctx context.Context, id cluster.ID) (*Peer, bool) {
 func (r *Router) Other(ctx context.Context, key string) *Peer {
 	peer, _ := r.accepting(ctx, r.successor(ctx, key))
 	return peer
+}
+
+// Leaving returns the peers that take on no work, but may still have calls in flight.
+func (r *Router) Leaving(ctx context.Context) []*Peer {
+	r.mu.Lock()
+	peers := slices.Collect(maps.Values(r.peers))
+	r.mu.Unlock()
+	return slices.DeleteFunc(peers, func(p *Peer) bool {
+		if !p.isUp() {
+			return true
+		}
+		replica, _ := r.cluster.Find(ctx, p.replica.ID)
+		return !replica.Leaving && !p.leaving.Load()
+	})
 }
 
 // Peer returns another replica, unless it is unknown or cannot be reached. It may be leaving.

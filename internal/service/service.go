@@ -18,6 +18,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway/handover"
+	"github.com/mcpgateway/mcp-gateway/gateway/tracing"
 	"github.com/mcpgateway/mcp-gateway/internal/admin"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
@@ -26,9 +27,10 @@ import (
 
 const (
 	// drainTimeout lets a call that has the default timeout finish.
-	drainTimeout  = time.Minute
-	loneDrainTime = 2 * time.Second
-	flushTimeout  = 10 * time.Second
+	drainTimeout = time.Minute
+	// The port stays open for so much of it, for answers to questions. Requests that come meanwhile need the rest.
+	answerTime, loneAnswerTime = 30 * time.Second, 2 * time.Second
+	flushTimeout               = 10 * time.Second
 )
 
 // A Service is a running gateway.
@@ -151,6 +153,17 @@ func (s *Service) startGateway(ctx context.Context, setup *config.Setup) error {
 	c := setup.Config
 	wiring := gateway.Wiring{Audit: s.audit, StateDir: c.StateDir, Approvals: c.Approvals, Logger: s.log, Metrics: s.metrics}
 	wiring.Cluster, wiring.ReplicasUseTLS = s.cluster, s.main.secure
+	if c.Tracing != nil {
+		tracer, err := tracing.New(*c.Tracing, s.log)
+		if err != nil {
+			return yamlfile.Under("tracing", err)
+		}
+		wiring.Tracer = tracer
+		s.onClose(func() error {
+			tracer.Close()
+			return nil
+		})
+	}
 	if s.Nacos != nil {
 		guard, err := c.Nacos.Guard(s.main.address, s.admin.address)
 		if err != nil {
@@ -200,20 +213,25 @@ func (s *Service) Wait(ctx context.Context) (err error) {
 	// The port stays open while a balancer notices, and while calls in flight may need an answer or a cancellation to reach them.
 	noticed := time.After(delay)
 	s.drain(ctx)
-	<-noticed
+	if <-noticed; delay > 0 {
+		s.main.quiesce()
+	}
+	s.Gateway.HangUp()
 	if s.main.server.Shutdown(ctx) != nil {
 		s.log.Warn("calls are still in flight, and are cut off", "after", drainTimeout)
 	}
+	s.Gateway.HangUp()   // on those that have asked something since
 	s.Gateway.Drain(ctx) // calls whose clients have hung up
 	return errors.Join(err, s.close())
 }
 
 // drain waits for the calls in flight. New ones keep coming to a lone gateway until its port closes, so it does not wait long.
 func (s *Service) drain(ctx context.Context) {
-	if s.cluster == nil || len(s.cluster.Active()) < 2 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, loneDrainTime)
-		defer cancel()
+	wait := answerTime
+	if s.cluster == nil || s.cluster.Size() < 2 {
+		wait = loneAnswerTime
 	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
 	s.Gateway.Drain(ctx)
 }
