@@ -20,7 +20,7 @@ type Catalog struct {
 	canaries []*Server
 	byName   map[string]*Server
 	byLabel  map[string]*Server
-	// owners has the server behind each public name. A name that two servers claim leads to neither.
+	// owners has the server behind each hashed name; a plain one says its own. A name that two servers claim leads to neither.
 	owners [lists]map[string]*Server
 
 	views       *viewCache
@@ -55,12 +55,17 @@ func (c *Catalog) add(s *Server) {
 	}
 	for _, listing := range s.Listings {
 		claim(c.byLabel, listing.label, s)
-		for list, names := range listing.byPublic {
-			for name := range names {
-				claim(c.owners[list], name, s)
-			}
+		for _, item := range listing.hashed {
+			claim(c.owners[item.list], item.Public, s)
 		}
 	}
+}
+
+func (c *Catalog) ownerOf(list List, name string) *Server {
+	if server, plain := plainServer(name); plain {
+		return c.byName[server]
+	}
+	return c.owners[list][name]
 }
 
 func claim(owners map[string]*Server, name string, s *Server) {
@@ -132,7 +137,7 @@ func (c *Catalog) Find(v *Viewer, list List, name string) *Item {
 			server = c.byLabel[label]
 		}
 	case v.Scope.Merged():
-		server = c.owners[list][name]
+		server = c.ownerOf(list, name)
 	}
 	if server == nil {
 		return nil
@@ -175,7 +180,7 @@ func (c *Catalog) listingsFor(v *Viewer) []*Listing {
 }
 
 func (c *Catalog) shows(v *Viewer, item *Item) bool {
-	contested := v.Scope.Merged() && item.Kind != policy.Resource && c.owners[item.list][item.Public] == nil
+	contested := v.Scope.Merged() && item.Kind != policy.Resource && c.ownerOf(item.list, item.Public) == nil
 	return !contested && v.Decide(item.Item).Allowed
 }
 

@@ -58,6 +58,7 @@ type Listing struct {
 	items     [lists][]*Item
 	byOwnName [lists]map[string]*Item
 	byPublic  [lists]map[string]*Item // of tools and prompts
+	hashed    []*Item                 // those of them whose public name has a hash
 }
 
 // A Definition is a tool as someone outside the gateway's own files wrote it.
@@ -194,6 +195,9 @@ func (l *Listing) index(list List) {
 		}
 		if item.Kind != policy.Resource {
 			public[item.Public] = item
+			if _, plain := plainServer(item.Public); !plain {
+				l.hashed = append(l.hashed, item)
+			}
 		}
 		return false
 	})

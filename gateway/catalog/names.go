@@ -29,6 +29,12 @@ func publicName(server, name string, limit int) string {
 	return server + separator + shorten(name, room-len(server)) + separator + hash
 }
 
+// plainServer returns the server that a public name spells out, unless the name is a hashed one.
+func plainServer(public string) (string, bool) {
+	server, rest, _ := strings.Cut(public, separator)
+	return server, !strings.Contains(rest, separator)
+}
+
 // label returns a server's name in a form that can be the host of a URI.
 func label(server string) string {
 	if isPlain(server) {
