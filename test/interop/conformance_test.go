@@ -3,9 +3,9 @@
 package interop
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
-	"log"
 	"maps"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -98,10 +98,14 @@ func withToken(t *testing.T, g *testbed.Gateway) string {
 	target, err := url.Parse(g.URL)
 	require.NoError(t, err)
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
-		Transport: testbed.Client(g.Token(t, "acme", "ann")).Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0), // the suite hangs up on streams
+		Transport: testbed.Client(g.Token(t, "acme", "ann")).Transport, FlushInterval: -1,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.Out.Host = r.In.Host
+			// net/http closes a request's body when the response begins, and a transport that still reads it then cuts the stream.
+			if body, _ := io.ReadAll(r.In.Body); len(body) > 0 {
+				r.Out.Body = io.NopCloser(bytes.NewReader(body))
+			}
 		},
 	})
 	t.Cleanup(proxy.Close)
