@@ -33,7 +33,7 @@ type Call struct {
 	Sent     bool
 
 	inherited *handle
-	status   int // of a REST service's reply
+	status    int // of a REST service's reply
 }
 
 // Call sends a call to one instance that has its item. It tries another only while it is certain that the call has not run.

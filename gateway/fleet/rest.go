@@ -168,10 +168,10 @@ func statDocument(path string) (os.FileInfo, error) {
 	return info, err
 }
 
-// readDubboDocument takes any refusal to mean that the provider has none.
+// readDubboDocument takes a refusal to mean that the provider has none.
 func readDubboDocument(ctx context.Context, get rest.Getter) ([]byte, error) {
 	document, err := get(ctx, dubbo.DocumentPath)
-	if upstream.StatusOf(err) != 0 {
+	if status := upstream.StatusOf(err); status != 0 && !isUnwell(status) {
 		return []byte{}, nil
 	}
 	return document, err

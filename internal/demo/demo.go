@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	mcpgateway "github.com/mcpgateway/mcp-gateway"
@@ -96,10 +97,11 @@ func (o Options) writeSetup(urls map[string][]string) (*config.Setup, error) {
 			text += "  username: ${NACOS_USERNAME}\n  password: ${NACOS_PASSWORD}\n"
 		}
 	}
-	text += "servers:\n"
-	for _, sample := range samples {
-		text += sample.settings(urls[sample.name])
+	servers := make([]string, len(samples))
+	for i, sample := range samples {
+		servers[i] = sample.settings(urls[sample.name])
 	}
+	text += "servers:\n" + strings.Join(servers, "")
 	path := filepath.Join(dir, "gateway.yaml")
 	if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.WriteFile(filepath.Join(dir, "policies.yaml"), []byte(mcpgateway.ExamplePolicy), 0o600)); err != nil {
 		return nil, err

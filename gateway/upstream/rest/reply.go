@@ -93,7 +93,8 @@ func (o *Operation) failure(response *http.Response, body []byte) string {
 
 // asText returns a body in UTF-8, unless it is not text.
 func asText(body []byte, contentType string) (_ []byte, isText bool) {
-	if contentType != "application/json" && len(body) > 0 {
+	isUsual := contentType == "application/json" || strings.EqualFold(contentType, "application/json; charset=utf-8")
+	if !isUsual && len(body) > 0 {
 		kind, params, _ := mime.ParseMediaType(contentType)
 		if strings.HasPrefix(kind, "image/") || strings.HasPrefix(kind, "audio/") {
 			return nil, false

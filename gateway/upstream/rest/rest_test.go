@@ -75,10 +75,11 @@ func TestAnyTextArrivesAsOneValueOrNotAtAll(t *testing.T) {
 	bits := []string{"/", "..", ".", "?", "#", "&", "=", "%", "%2F", " ", "+", ";", "\r\n", "@", "//", `\`, `"`, "{p}", "é", "a", "b"}
 	random, sent := rand.New(rand.NewPCG(1, 2)), 0
 	for range 400 {
-		text := ""
-		for range 1 + random.IntN(4) {
-			text += bits[random.IntN(len(bits))]
+		chosen := make([]string, 1+random.IntN(4))
+		for i := range chosen {
+			chosen[i] = bits[random.IntN(len(bits))]
 		}
+		text := strings.Join(chosen, "")
 		args, _ := json.Marshal(map[string]string{"p": text, "q": text, "c": text})
 		got := s.Call("tool", string(args))
 		if got.Line == "" {

@@ -41,7 +41,7 @@ type Parameter struct {
 }
 
 var (
-	javaName   = regexp.MustCompile(`^[\pL_$][\pL\pN_$.]*$`)
+	javaName   = regexp.MustCompile(`^([\w$.]|[^[:ascii:]])+$`)
 	identifier = regexp.MustCompile(`^[\w.-]*$`)
 )
 

@@ -87,12 +87,12 @@ func (m method) sameAs(other method) bool {
 
 // longName adds the simple names of the parameters' types.
 func (m method) longName() string {
-	name := m.name
+	words := []string{m.name}
 	for _, p := range m.parameters {
 		class := erased(p.javaType)
-		name += "_" + strings.ReplaceAll(class[strings.LastIndexByte(class, '.')+1:], "[]", "Array")
+		words = append(words, strings.ReplaceAll(class[strings.LastIndexByte(class, '.')+1:], "[]", "Array"))
 	}
-	return name
+	return strings.Join(words, "_")
 }
 
 // initials has, for each parameter, what follows the last dot in the JVM's name for its class.

@@ -279,12 +279,12 @@ func (c *compiler) impliedBody() rest.Body {
 
 // mentions reports whether the URL or a header may use an argument.
 func (c *compiler) mentions(name string) bool {
-	sources := c.RequestTemplate.URL
+	actions := action.FindAllString(c.RequestTemplate.URL, -1)
 	for _, h := range c.RequestTemplate.Headers {
-		sources += h.Value
+		actions = append(actions, action.FindAllString(h.Value, -1)...)
 	}
 	uses := regexp.MustCompile(`args([^.]|\.` + regexp.QuoteMeta(name) + `\W)`)
-	return slices.ContainsFunc(action.FindAllString(sources, -1), uses.MatchString)
+	return slices.ContainsFunc(actions, uses.MatchString)
 }
 
 // results leaves a reply as it is, with its structure, unless the definition words it.
