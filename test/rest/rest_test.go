@@ -37,9 +37,9 @@ func TestFastAPI(t *testing.T) {
 }
 
 func TestWithNacos(t *testing.T) {
+	nacos := testbed.StartNacos(t, testbed.NacosOptions{})
 	port := testbed.FreePort(t)
 	shop := startJava(t, "spring", "example.Shop", "--server.address=127.0.0.1", "--server.port="+strconv.Itoa(port), "--server.servlet.context-path=/shop")
-	nacos := testbed.StartNacos(t, testbed.NacosOptions{})
 	address := awaitPort(t, shop, port)
 	t.Run("springdoc", func(t *testing.T) { testSpringdoc(t, nacos, address) })
 	t.Run("templates", func(t *testing.T) { testTemplates(t, nacos, address) })
