@@ -3,6 +3,7 @@
 package deploy
 
 import (
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -71,7 +72,8 @@ func texts(list gjson.Result) []string {
 }
 
 var (
-	selector  = regexp.MustCompile(`\b((?:mcp_gateway|process|go)_\w+)(?:\{([^}]*)\})?`)
+	// selector matches a name that has an underscore: a metric with its matchers, or a function with its bracket.
+	selector  = regexp.MustCompile(`(\w+_\w+)(?:\{([^}]*)\}|\()?`)
 	matcher   = regexp.MustCompile(`(\w+)(=~|!=|=)"([^"]*)"`)
 	variables = strings.NewReplacer("$job", "default/mcp-gateway", "$instance", ".*", "$server", ".*", "$__rate_interval", "1m")
 )
@@ -82,6 +84,9 @@ func (p *prometheus) faults(expression string) (faults []string) {
 		faults = append(faults, "not evaluated: "+answer.Raw)
 	}
 	for _, found := range selector.FindAllStringSubmatch(expression, -1) {
+		if strings.HasSuffix(found[0], "(") {
+			continue
+		}
 		labels := texts(p.get("labels", url.Values{"match[]": {found[1]}}).Get("data"))
 		if len(labels) == 0 {
 			faults = append(faults, "no metric "+found[1])
@@ -106,7 +111,13 @@ func startTroubledGateway(t *testing.T) (g *gatewaytest.Gateway, traffic func())
 	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	t.Cleanup(failing.Close)
 	crm := (&gatewaytest.Backend{Tools: []string{"query", "export", "crash"}, Intercept: func(e *gatewaytest.Exchange) bool {
-		return e.Method == "tools/call" && strings.Contains(string(e.Params().Bytes()), "crash") && e.Send(http.StatusInternalServerError, "text/plain", "no")
+		switch e.Method {
+		case "initialize":
+			return e.Reply(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"prompts":{}},"serverInfo":{"name":"crm","version":"1"}}`)
+		case "prompts/list":
+			return e.Reply(`{"prompts":[{"name":"greet"}]}`)
+		}
+		return e.Method == "tools/call" && bytes.Contains(e.Params().Bytes(), []byte("crash")) && e.Send(http.StatusInternalServerError, "text/plain", "no")
 	}}).Start(t)
 	setup := gatewaytest.Setup{
 		Config: fmt.Sprintf(`
@@ -126,7 +137,7 @@ trial_policy: next.yaml`, crm.URL, failing.URL, testbed.FreePort(t)-failing.List
 		for _, name := range []string{"query", "export", "crash"} {
 			client.Call("crm__"+name, "{}")
 		}
-		client.Request("prompts/get", `{"name":"none"}`)
+		client.Request("prompts/get", `{"name":"crm__greet"}`)
 		client.With("Authorization", "Bearer wrong").Call("crm__query", "{}")
 	}
 }
@@ -180,7 +191,7 @@ func TestPrometheusEvaluatesEveryQuery(t *testing.T) {
 	})
 
 	t.Run("a misspelling is caught", func(t *testing.T) {
-		assert.Equal(t, []string{"no metric mcp_gateway_call_total"}, p.faults("rate(mcp_gateway_call_total[1m])"))
+		assert.Equal(t, []string{"no metric mcpgateway_calls_total"}, p.faults("rate(mcpgateway_calls_total[1m])"))
 		assert.Equal(t, []string{"no label tennant", "no outcome timed_out"}, p.faults(`mcp_gateway_calls_total{tennant="a", outcome=~"ok|timed_out"}`))
 		assert.Len(t, p.faults("rate(mcp_gateway_calls_total)"), 1)
 	})
