@@ -73,6 +73,9 @@ func (c *call) tokenID() string {
 
 // traceID takes the id out of a W3C traceparent, in the message or else in the header.
 func (c *call) traceID() string {
+	if id := c.ownTraceID(); id != "" {
+		return id
+	}
 	parent := cmp.Or(c.Params.Get("_meta").Get("traceparent").Text(), c.header("Traceparent"))
 	if len(parent) < 55 || parent[2] != '-' || parent[35] != '-' || strings.Trim(parent[3:35], "0123456789abcdef") != "" {
 		return ""

@@ -51,6 +51,7 @@ func (c *call) newTrip(parent context.Context) *trip {
 	if t.Peer = t; c.member != nil {
 		t.Party, t.Outside = c.member.party, c.member
 	}
+	c.carryTrace(&t.Call)
 	t.ctx, t.cancel = context.WithCancelCause(httpconn.WithMeter(parent, &c.tab))
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -107,6 +107,9 @@ func (n *Nacos) Start(t testing.TB) {
 // Stop stops the server.
 func (n *Nacos) Stop() { n.process.Terminate() }
 
+// Kill ends the server as a crash would.
+func (n *Nacos) Kill() { n.process.Kill() }
+
 // Restart is Stop and Start.
 func (n *Nacos) Restart(t testing.TB) {
 	t.Helper()
