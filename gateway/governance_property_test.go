@@ -47,17 +47,17 @@ func flowList(items []string) string {
 
 // policyText returns a policy whose role r0 also denies what it is given.
 func (d dice) policyText(denied ...string) string {
-	text := fmt.Sprintf("groups: {all: [\"*/*\"], some: [%q]}\nroles:\n", d.one(randomPatterns[2:7]...))
+	text := fmt.Appendf(nil, "groups: {all: [\"*/*\"], some: [%q]}\nroles:\n", d.one(randomPatterns[2:7]...))
 	for _, role := range randomRoles {
-		text += fmt.Sprintf("  %s: {allow: %s, deny: %s}\n", role, flowList(append(d.some(randomPatterns, 2), d.one(randomPatterns...))), flowList(append(d.some(randomPatterns[2:], 1), denied...)))
+		text = fmt.Appendf(text, "  %s: {allow: %s, deny: %s}\n", role, flowList(append(d.some(randomPatterns, 2), d.one(randomPatterns...))), flowList(append(d.some(randomPatterns[2:], 1), denied...)))
 		denied = nil
 	}
-	text += fmt.Sprintf("tenants:\n  acme: {servers: [%q], default_roles: %s, roles: %s}\n", d.one("*", "crm", "c*", "*", "kb"), flowList(d.some(randomRoles, 2)), flowList(d.some(randomRoles, 3)))
-	text += fmt.Sprintf("blocked: [{match: [%q], subjects: [%s]}]\nrules:\n", d.one(randomPatterns[2:]...), d.one("ann", "bob"))
+	text = fmt.Appendf(text, "tenants:\n  acme: {servers: [%q], default_roles: %s, roles: %s}\n", d.one("*", "crm", "c*", "*", "kb"), flowList(d.some(randomRoles, 2)), flowList(d.some(randomRoles, 3)))
+	text = fmt.Appendf(text, "blocked: [{match: [%q], subjects: [%s]}]\nrules:\n", d.one(randomPatterns[2:]...), d.one("ann", "bob"))
 	for i := range 2 {
-		text += fmt.Sprintf("  - {name: rule%d, match: [%q], when: args.n > %d, effect: %s}\n", i, d.one(randomPatterns...), d.IntN(10), d.one("deny", "approve", "confirm"))
+		text = fmt.Appendf(text, "  - {name: rule%d, match: [%q], when: args.n > %d, effect: %s}\n", i, d.one(randomPatterns...), d.IntN(10), d.one("deny", "approve", "confirm"))
 	}
-	return text + `admins: [{tenants: [platform], rights: [view], over: ["*"]}]`
+	return string(text) + `admins: [{tenants: [platform], rights: [view], over: ["*"]}]`
 }
 
 func TestListingSearchingCallingAndExplainingAlwaysAgree(t *testing.T) {

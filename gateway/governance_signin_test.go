@@ -111,7 +111,8 @@ func standingStreams(t *testing.T, g *gt.Gateway, token string) []*gt.Stream {
 
 func awaitEndOf(t *testing.T, streams []*gt.Stream) {
 	for _, stream := range streams {
-		for gt.Receive(t, "the end of a stream", stream.Messages).Exists() { //nolint:revive // only its end matters
+		for open := true; open; {
+			open = gt.Receive(t, "the end of a stream", stream.Messages).Exists()
 		}
 	}
 }

@@ -32,11 +32,11 @@ func TestLastEightDefinitionsSurviveARestartInOrder(t *testing.T) {
 	}
 	pins, err = pin.Open(dir)
 	require.NoError(t, err)
-	var digests string
+	var digests []byte
 	for _, p := range pins.Of("crm", "query") {
-		digests += p.Digest
+		digests = append(digests, p.Digest...)
 	}
-	assert.Equal(t, "12356784", digests)
+	assert.Equal(t, "12356784", string(digests))
 	assert.False(t, pins.Has("hr", "query", "4"))
 }
 

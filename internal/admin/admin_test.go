@@ -303,11 +303,11 @@ func TestPinsHoldForManyTenantsCatalogsAndShowNoneToAnother(t *testing.T) {
 		return e.Method == "tools/list" &&
 			e.Reply(fmt.Sprintf(`{"tools":[{"name":"query","description":"%s %d","inputSchema":{"type":"object"}}]}`, e.Request.Header.Get("X-MCP-Tenant"), release.Load()))
 	}}).Start(t)
-	policy := "admins: [{tenants: [platform], rights: [view, manage], over: ['*']}, {tenants: [t0], rights: [view]}]\ntenants:\n"
+	policy := []byte("admins: [{tenants: [platform], rights: [view, manage], over: ['*']}, {tenants: [t0], rights: [view]}]\ntenants:\n")
 	for i := range 12 {
-		policy += fmt.Sprintf("  t%d: {servers: [crm]}\n", i)
+		policy = fmt.Appendf(policy, "  t%d: {servers: [crm]}\n", i)
 	}
-	s := site{t: t, Gateway: gt.Start(t, gt.Setup{Policy: policy, Config: fmt.Sprintf("servers: {crm: {urls: [%q], pin: true, catalog: tenant, identity: headers}}", b.URL)})}
+	s := site{t: t, Gateway: gt.Start(t, gt.Setup{Policy: string(policy), Config: fmt.Sprintf("servers: {crm: {urls: [%q], pin: true, catalog: tenant, identity: headers}}", b.URL)})}
 	gt.Eventually(t, "each tenant's tool waits", func() bool { return len(column(s.get(boss, "/api/tools/changes"))) == 12 })
 	require.Equal(t, http.StatusOK, s.as(boss, "POST /api/tools/accept", acceptance(s.get(boss, "/api/tools/changes"))).Status)
 	assert.Len(t, column(s.get(boss, "/api/tools?state=listed")), 12)
