@@ -185,7 +185,7 @@ func TestPodsRestartOnlyForWhatCannotReload(t *testing.T) {
 			case key == ",inline":
 				check(field.Type)
 			case !slices.Contains(passedOver, key):
-				assert.Equal(t, field.Tag.Get("restart") == "true", restarts("config."+key+".changed=yes"), "%s, in the chart's restartHash", key)
+				assert.Equal(t, field.Tag.Get("restart") == "true", restarts("config."+key+".any.key=changed"), "%s, in the chart's restartHash", key)
 			}
 		}
 	}

@@ -31,15 +31,24 @@ func clone(t *testing.T) string {
 	return dir
 }
 
-func TestGoInstallFromACloneWorks(t *testing.T) {
+func TestInstalledBinariesWorkAwayFromTheSource(t *testing.T) {
 	source, bin := clone(t), t.TempDir()
+	unpacked := unpackRelease(t, source)
 	run(t, inDir(source, []string{"GOBIN=" + bin}, "go", "install", "./cmd/mcp-gateway"))
 	require.NoError(t, os.RemoveAll(source))
-	tryOut(t, filepath.Join(bin, "mcp-gateway"))
+
+	t.Run("go install", func(t *testing.T) { tryOut(t, bin+"/mcp-gateway") })
+	t.Run("release archive", func(t *testing.T) {
+		assert.Contains(t, run(t, exec.Command(unpacked+"/mcp-gateway", "version")), "9.8.7")
+		assert.FileExists(t, unpacked+"/LICENSE")
+		run(t, helm(tool(t, "helm")).command("production", "lint", unpacked+"/deploy/helm"))
+		tryOut(t, unpacked+"/mcp-gateway")
+	})
 }
 
-func TestReleaseArchiveWorks(t *testing.T) {
-	source, unpacked := clone(t), t.TempDir()
+// unpackRelease builds version 9.8.7 for this platform.
+func unpackRelease(t *testing.T, source string) (unpacked string) {
+	unpacked = t.TempDir()
 	run(t, inDir(source, nil, "git", "remote", "set-url", "origin", "https://example.com/owner/mcp-gateway.git")) // GoReleaser wants a URL, and does not use it
 	run(t, inDir(source, nil, tool(t, "goreleaser"), "check"))
 
@@ -47,6 +56,8 @@ func TestReleaseArchiveWorks(t *testing.T) {
 	for key, here := range map[string]string{"goos": runtime.GOOS, "goarch": runtime.GOARCH} {
 		settings = regexp.MustCompile(key+`: \[.*\]`).ReplaceAllString(settings, key+": ["+here+"]")
 	}
+	// With these, Go would compile every dependency again, which takes minutes.
+	settings = strings.NewReplacer("[-trimpath]", "[]", "[CGO_ENABLED=0]", "[]").Replace(settings)
 	onePlatform := write(t, filepath.Join(t.TempDir(), "goreleaser.yaml"), settings)
 	run(t, inDir(source, []string{"GORELEASER_CURRENT_TAG=v9.8.7"}, tool(t, "goreleaser"), "release", "--snapshot", "--config", onePlatform))
 	archives, err := filepath.Glob(source + "/dist/*.tar.gz")
@@ -54,13 +65,7 @@ func TestReleaseArchiveWorks(t *testing.T) {
 	require.Len(t, archives, 1)
 	run(t, inDir(source+"/dist", nil, "sha256sum", "--check", "checksums.txt"))
 	run(t, inDir(unpacked, nil, "tar", "-xzf", archives[0]))
-	require.NoError(t, os.RemoveAll(source))
-
-	binary := filepath.Join(unpacked, "mcp-gateway")
-	assert.Contains(t, run(t, exec.Command(binary, "version")), "9.8.7")
-	assert.FileExists(t, unpacked+"/LICENSE")
-	run(t, helm(tool(t, "helm")).command("production", "lint", unpacked+"/deploy/helm"))
-	tryOut(t, binary)
+	return unpacked
 }
 
 // tryOut does what a new user does in an empty folder.
