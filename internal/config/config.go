@@ -28,18 +28,30 @@ import (
 // A section is one field. Its Validate method, if it has one, is called on
 // loading, and `restart:"true"` says that a running gateway cannot change it.
 type Config struct {
-	Listen      Address          `yaml:"listen" restart:"true"`
-	TLS         *TLS             `yaml:"tls" restart:"true"`
-	Admin       Admin            `yaml:"admin" restart:"true"`
-	Policy      PolicySource     `yaml:"policy" path:"true"`
-	TrialPolicy PolicySource     `yaml:"trial_policy" path:"true"`
-	StateDir    string           `yaml:"state_dir" path:"true" restart:"true"`
-	Auth        auth.Options     `yaml:"auth"`
-	Nacos       *nacos.Options   `yaml:"nacos" restart:"true"`
-	Audit       Audit            `yaml:"audit" restart:"true"`
-	Approvals   approval.Options `yaml:"approvals" restart:"true"`
-	Cluster     *cluster.Options `yaml:"cluster" restart:"true"`
-	Tracing     *tracing.Options `yaml:"tracing" restart:"true"`
+	// Listen is where agents connect. The default is 127.0.0.1:8080.
+	Listen Address `yaml:"listen" restart:"true"`
+	// TLS turns on TLS and HTTP/2.
+	TLS *TLS `yaml:"tls" restart:"true"`
+	// Admin is the port for health, metrics, the admin API and the console.
+	Admin Admin `yaml:"admin" restart:"true"`
+	// Policy is a file, or nacos://NAMESPACE/GROUP/DATA_ID. The default is policies.yaml.
+	Policy PolicySource `yaml:"policy" path:"true"`
+	// TrialPolicy is judged beside the policy, and never enforced.
+	TrialPolicy PolicySource `yaml:"trial_policy" path:"true"`
+	// StateDir keeps tool lists, pins, approvals and cursors. The default is state.
+	StateDir string `yaml:"state_dir" path:"true" restart:"true"`
+	// Auth says which tokens and keys are accepted.
+	Auth auth.Options `yaml:"auth"`
+	// Nacos is where servers are found.
+	Nacos *nacos.Options `yaml:"nacos" restart:"true"`
+	// Audit is the log of every call, and where it is sent.
+	Audit Audit `yaml:"audit" restart:"true"`
+	// Approvals says how calls wait for a person.
+	Approvals approval.Options `yaml:"approvals" restart:"true"`
+	// Cluster joins several replicas.
+	Cluster *cluster.Options `yaml:"cluster" restart:"true"`
+	// Tracing sends OpenTelemetry spans.
+	Tracing *tracing.Options `yaml:"tracing" restart:"true"`
 	// ShutdownDelay is how long the gateway goes on serving after it fails readiness. The default is 5 s in a cluster, and else none.
 	ShutdownDelay *time.Duration  `yaml:"shutdown_delay"`
 	Gateway       gateway.Options `yaml:",inline"`
@@ -160,6 +172,18 @@ func (c *Config) validateBlanks() error {
 	}
 	check("audit.key", c.Audit.Key)
 	return errors.Join(errs...)
+}
+
+// Keeping returns c with running's values for all that takes effect only at start, provided that
+// gateway.yaml itself is unchanged, so that they can differ only by a secret in another file.
+func (c *Config) Keeping(running *Config) (_ *Config, ok bool) {
+	kept, was := *c, reflect.ValueOf(running).Elem()
+	for field, value := range reflect.ValueOf(&kept).Elem().Fields() {
+		if field.Tag.Get("restart") == "true" {
+			value.Set(was.FieldByIndex(field.Index))
+		}
+	}
+	return &kept, c.files[c.Path] == running.files[running.Path] && len(kept.NeedsRestart(running)) == 0
 }
 
 // NeedsRestart returns the keys that differ from running's and take effect only at start.

@@ -76,11 +76,24 @@ func (s *Service) reloadFiles(setup *config.Setup, err error) {
 		if _, inNacos := setup.Config.TrialPolicy.Nacos(); !inNacos {
 			next.Trial = setup.Trial
 		}
-		if keys := setup.Config.NeedsRestart(s.setup.Config); len(keys) > 0 {
-			err = fmt.Errorf("a change to %s needs a restart", strings.Join(keys, " and "))
-		}
+		next.Config, err = s.withoutRestart(setup.Config)
 	}
 	_ = s.reload(next, err) // it has been logged
+}
+
+// withoutRestart refuses an edit that needs a restart. A rotated secret is nobody's edit,
+// and must not hold up every later change, least of all an emergency block.
+func (s *Service) withoutRestart(c *config.Config) (*config.Config, error) {
+	keys := strings.Join(c.NeedsRestart(s.setup.Config), " and ")
+	if keys == "" {
+		return c, nil
+	}
+	kept, onlySecrets := c.Keeping(s.setup.Config)
+	if !onlySecrets {
+		return nil, fmt.Errorf("a change to %s needs a restart", keys)
+	}
+	s.log.Warn("a secret in a file has changed, and the old one stays in use until a restart", "section", keys)
+	return kept, nil
 }
 
 // reload puts next in force unless reading it gave an error, and says what became of it.

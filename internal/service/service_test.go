@@ -55,3 +55,12 @@ func TestHealthAndMetricsNeedNoToken(t *testing.T) {
 		assert.Equal(t, http.StatusNotFound, c.At(g.URL()+path).Do(http.MethodGet, "").Status, "%s is not on the agents' port", path)
 	}
 }
+
+func TestRotatedSecretHoldsUpNoPolicyChange(t *testing.T) {
+	setup := gt.Setup{Config: "audit:\n  key: ${file:audit.key}", Files: map[string]string{"audit.key": strings.Repeat("a", 32)}}
+	g := gt.Start(t, setup)
+	setup.Files["audit.key"], setup.Policy = strings.Repeat("b", 32), gt.OpenPolicy+"blocked: [{subjects: [ann]}]"
+	g.Write(setup)
+	gt.Eventually(t, "the caller is blocked", func() bool { return g.Client("acme", "ann").Request("ping", "{}").Status == http.StatusUnauthorized })
+	gt.Eventually(t, "the log asks for a restart", func() bool { return strings.Contains(g.Log(), "stays in use until a restart") })
+}
