@@ -5,34 +5,50 @@ import "time"
 // These are policies.yaml as it is written.
 
 type fileSpec struct {
-	Groups  map[string][]string   `yaml:"groups"`
-	Roles   map[string]roleSpec   `yaml:"roles"`
+	// Groups are named sets of tools, for use in any pattern and at /mcp/groups/NAME.
+	Groups map[string][]string `yaml:"groups"`
+	// Roles allow and deny tools. Nothing is allowed unless a role allows it.
+	Roles map[string]roleSpec `yaml:"roles"`
+	// Tenants are those who may use the gateway.
 	Tenants map[string]tenantSpec `yaml:"tenants"`
-	Limits  []limitSpec           `yaml:"limits"`
-	Rules   []ruleSpec            `yaml:"rules"`
-	Blocked []blockSpec           `yaml:"blocked"`
-	Admins  []adminSpec           `yaml:"admins"`
-	Tests   []testSpec            `yaml:"tests"`
+	// Limits all apply where they match.
+	Limits []limitSpec `yaml:"limits"`
+	// Rules judge a call's arguments. The strictest that matches wins.
+	Rules []ruleSpec `yaml:"rules"`
+	// Blocked is for emergencies, and beats everything else.
+	Blocked []blockSpec `yaml:"blocked"`
+	// Admins may use the admin API.
+	Admins []adminSpec `yaml:"admins"`
+	// Tests must pass for the file to load.
+	Tests []testSpec `yaml:"tests"`
 }
 
 type roleSpec struct {
+	// Allow lists SERVER/TOOL patterns, in which * is the only wildcard.
 	Allow []string `yaml:"allow"`
-	Deny  []string `yaml:"deny"`
+	// Deny wins over an allow in any of the caller's roles.
+	Deny []string `yaml:"deny"`
 }
 
 type tenantSpec struct {
-	Servers      []string          `yaml:"servers"`
-	DefaultRoles []string          `yaml:"default_roles"`
-	Roles        []string          `yaml:"roles"`
-	Versions     map[string]string `yaml:"versions"`
+	// Servers is a ceiling that no role reaches past. It is required, and takes *.
+	Servers []string `yaml:"servers"`
+	// DefaultRoles are added to the roles in the token.
+	DefaultRoles []string `yaml:"default_roles"`
+	// Roles are those that its tokens may claim. The default is any.
+	Roles []string `yaml:"roles"`
+	// Versions pins servers to versions.
+	Versions map[string]string `yaml:"versions"`
 }
 
 type choiceSpec struct {
+	// Match lists SERVER/TOOL patterns. Like the other choices, it matches everything if left out.
 	Match    []string `yaml:"match"`
 	Tenants  []string `yaml:"tenants"`
 	Roles    []string `yaml:"roles"`
 	Subjects []string `yaml:"subjects"`
 	Agents   []string `yaml:"agents"`
+	// TokenIDs are jti values, or the starts of API keys' hashes.
 	TokenIDs []string `yaml:"token_ids"`
 }
 
@@ -44,7 +60,8 @@ func (c *choiceSpec) lists() map[string][]string {
 }
 
 type selectorSpec struct {
-	Choice choiceSpec  `yaml:",inline"`
+	Choice choiceSpec `yaml:",inline"`
+	// Except leaves out the calls that it matches.
 	Except *choiceSpec `yaml:"except"`
 }
 
@@ -52,19 +69,27 @@ type limitSpec struct {
 	Selector selectorSpec `yaml:",inline"`
 	Name     string       `yaml:"name"`
 	Per      any          `yaml:"per"` // a word, or a list of them
-	Rate     *string      `yaml:"rate"`
-	Burst    *int         `yaml:"burst"`
-	InFlight *int         `yaml:"in_flight"`
-	Quota    *string      `yaml:"quota"`
-	Repeats  *string      `yaml:"repeats"`
+	// Rate is a count in a time, such as 100/s.
+	Rate *string `yaml:"rate"`
+	// Burst defaults to the rate's count.
+	Burst *int `yaml:"burst"`
+	// InFlight is how many calls may run at once.
+	InFlight *int `yaml:"in_flight"`
+	// Quota is a count in each day of UTC, such as 1000/d.
+	Quota *string `yaml:"quota"`
+	// Repeats is a rate for calls with the same tool and arguments.
+	Repeats *string `yaml:"repeats"`
 }
 
 type ruleSpec struct {
 	Selector selectorSpec `yaml:",inline"`
 	Name     string       `yaml:"name"`
-	When     *string      `yaml:"when"`
-	Effect   string       `yaml:"effect"`
-	Message  string       `yaml:"message"`
+	// When is a condition in CEL. Without it the rule always holds.
+	When *string `yaml:"when"`
+	// Effect is deny, approve or confirm.
+	Effect string `yaml:"effect"`
+	// Message is what the caller is told.
+	Message string `yaml:"message"`
 }
 
 type blockSpec struct {
@@ -74,8 +99,10 @@ type blockSpec struct {
 
 type adminSpec struct {
 	Selector selectorSpec `yaml:",inline"`
-	Rights   []Right      `yaml:"rights"`
-	Over     []string     `yaml:"over"`
+	// Rights are view, approve and manage.
+	Rights []Right `yaml:"rights"`
+	// Over lists tenants, or *. The default is the caller's own.
+	Over []string `yaml:"over"`
 }
 
 type testSpec struct {
