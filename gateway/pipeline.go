@@ -170,10 +170,13 @@ func (c *call) applyRules() *refusal {
 func (c *call) recordStart() *refusal {
 	c.describe()
 	c.record.Event = c.op.startEvent
-	if err := c.audit.Write(&c.record); err != nil {
-		return errAuditUnavailable
+	switch err := c.audit.Write(&c.record); {
+	case err == nil:
+		return nil
+	case c.earlier.Rounds > 0 && !c.earlier.Confirming:
+		return refuse(outcomeUnknown, "The gateway cannot write its audit log, so it broke off the call, which may have run in part.")
 	}
-	return nil
+	return errAuditUnavailable
 }
 
 func (c *call) forward() *refusal {

@@ -74,7 +74,7 @@ func (l load) against(p *proxy) exchange {
 		e.url = p.url + "/" + server
 		e.header.Set(wire.HeaderSession, "bench")
 	case l.modern:
-		params += `,"_meta":{"` + wire.MetaVersion + `":"` + wire.Modern + `","` + wire.MetaCapabilities + `":{},"` + wire.MetaClientInfo + `":{"name":"bench","version":"1"}}`
+		params += `,"_meta":{"` + wire.MetaVersion + `":"` + wire.Modern + `","` + wire.MetaCapabilities + `":{"elicitation":{}},"` + wire.MetaClientInfo + `":{"name":"bench","version":"1"}}`
 		e.header[wire.HeaderVersion], e.header[wire.HeaderMethod], e.header[wire.HeaderName] = []string{wire.Modern}, []string{method}, []string{server + "__" + tool}
 	case server != "common":
 		e.header.Set(wire.HeaderSession, e.initialize())
