@@ -76,11 +76,11 @@ func TestKubernetesAcceptsTheChart(t *testing.T) {
 		t.Run(set, func(t *testing.T) {
 			run(t, c.kubectl(fmt.Sprintf(restrictedNamespace, set), "create", "-f", "-"))
 			r := render(t, set, "-n", set)
-			objects := firstPod(r)
+			objects := []string{firstPod(r)}
 			for _, object := range r {
-				objects += object.Raw
+				objects = append(objects, object.Raw)
 			}
-			assert.Len(t, strings.Split(strings.TrimSpace(run(t, create(set, objects))), "\n"), len(r)+1)
+			assert.Equal(t, len(objects), strings.Count(run(t, create(set, strings.Join(objects, "\n"))), " created"))
 		})
 	}
 

@@ -81,7 +81,7 @@ func (g generator) scalar(name string, tag reflect.StructTag) *schema {
 	case name == "time.Duration":
 		return of("integer", `(\d+d|[\d.]+(ns|us|µs|ms|s|m|h))+|0`)
 	case name == "bool":
-		return of("boolean", `[Tt]rue|[Ff]alse|[Yy]es|[Nn]o|[Oo]n|[Oo]ff`)
+		return of("boolean", `true|false|yes|no|on|off|True|False|Yes|No|On|Off`)
 	case name == "float64":
 		return of("number", `-?[\d.]+`)
 	case !regexp.MustCompile(`^u?int\d*$`).MatchString(name):
