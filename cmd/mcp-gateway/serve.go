@@ -22,7 +22,7 @@ func newServeCommand(a *app) *cobra.Command {
 	listen := cmd.Flags().String("listen", "", "serve MCP on this `address`, whatever the file says")
 	useNacos := nacosFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		service.TuneMemory()
+		service.LimitMemory()
 		setup, err := config.LoadSetup(a.configPath, func(c *config.Config) {
 			if useNacos(c); *listen != "" {
 				c.Listen = config.Address(*listen)
@@ -35,6 +35,7 @@ func newServeCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		go s.TendMemory(cmd.Context())
 		return s.Wait(cmd.Context())
 	}
 	return cmd

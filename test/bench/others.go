@@ -87,9 +87,13 @@ func reportIdleMemory() {
 	const streams = 10_000
 	gateway := variant{}.start()
 	defer gateway.stop()
+	e := load{size: 200}.against(gateway)
+	for _, once := range []exchange{e, load{}.against(gateway)} {
+		response := must(http.DefaultClient.Do(once.request(http.MethodPost, strings.Replace(once.body, "@ID@", "1", 1))))
+		check(response.Body.Close())
+	}
 	time.Sleep(2 * time.Second)
 	idle := gateway.memory("VmRSS")
-	e := load{size: 200}.against(gateway)
 	for range streams {
 		e.header.Set(wire.HeaderSession, e.initialize())
 		conn := must(net.Dial("tcp", strings.TrimPrefix(gateway.url, "http://")))
@@ -100,7 +104,7 @@ func reportIdleMemory() {
 		}
 	}
 	time.Sleep(2 * time.Second)
-	fmt.Printf("Idle, with 1,006 tools: %.1f MiB resident\n", idle)
+	fmt.Printf("Idle, with 1,006 tools, after a list and a call: %.1f MiB resident\n", idle)
 	fmt.Printf("10,000 idle streams: %.1f KiB resident each\n", (gateway.memory("VmRSS")-idle)*1024/streams)
 }
 
