@@ -77,6 +77,7 @@ type tab struct {
 	mu      sync.Mutex
 	amount  int64
 	settled bool
+	shared  bool // it takes one more settle
 }
 
 // Charge implements httpconn.Meter.
@@ -93,9 +94,20 @@ func (t *tab) Charge(bytes int) error {
 	return nil
 }
 
+// share keeps the tab open for work that goes on after its request, and must settle it too.
+func (t *tab) share() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.shared = true
+}
+
 func (t *tab) settle() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.shared {
+		t.shared = false
+		return
+	}
 	t.budget.give(t.amount, t.tenant)
 	t.amount, t.settled = 0, true
 }

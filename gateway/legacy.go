@@ -66,6 +66,7 @@ func (l legacy) serveOwn(r *request) bool {
 	case r.Method == wire.Unsubscribe:
 		if r.member != nil {
 			r.member.keepSubscription(r.Params.Get("uri").Text(), nil)
+			r.shareWishes(r.member)
 		}
 		r.succeed(rawjson.Object())
 	default:
@@ -118,6 +119,7 @@ func (legacy) setLevel(r *request) {
 	}
 	if r.member != nil {
 		r.member.level.Store(uint32(level))
+		r.shareWishes(r.member)
 	}
 	r.succeed(rawjson.Object())
 }
@@ -130,9 +132,10 @@ func (legacy) subscribe(r *request) {
 		return
 	}
 	m := r.member
-	c, stop := r.subscribe(m.life, func(params rawjson.Value) { m.send(&wire.Message{Method: wire.ResourceUpdated, Params: params}) })
+	c, stop := r.subscribe(m.life, m.tellUpdated)
 	if stop != nil {
 		m.keepSubscription(c.target.name, stop)
+		r.shareWishes(m)
 	}
 	c.respond()
 }

@@ -20,9 +20,10 @@ func (v *visit) openOldStream() {
 	defer v.sessions.leave(m)
 	defer v.sessions.end(m)
 	defer v.out.reply(http.StatusOK, nil)
+	late := v.isDraining()
 	v.standFor(m, "event: endpoint\ndata: "+v.state.prefix+messagePath+"?"+sessionParameter+"="+m.session.id+"\n\n")
-	// The replies to calls in flight have no other way out.
-	for v.isDraining() && v.sessions.isBusy(m.session) && v.http.Context().Err() == nil {
+	// The replies to calls in flight have no other way out. A client that came late gets its handshake, and the time that is left.
+	for v.isDraining() && (v.sessions.isBusy(m.session) || late && v.sessions.reachable.Err() == nil) && v.http.Context().Err() == nil {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -54,7 +55,9 @@ func (v *visit) postToOldStream(value rawjson.Value) {
 		return
 	}
 	v.out.reply(http.StatusAccepted, nil)
+	v.tab.share()
 	go func() {
+		defer v.tab.settle()
 		defer func() { <-m.session.pending }()
 		defer v.contain()
 		serve(relay{m.session.stream})

@@ -99,7 +99,7 @@ func (m modern) travel(c *call, answers rawjson.Value) (*upstream.Reply, error) 
 		parent = c.life
 	}
 	t := c.newTrip(parent)
-	t.Answers, t.Passed = answers, m.unknownMirrors(c)
+	t.Answers, t.Passed = answers, append(t.Passed, m.unknownMirrors(c)...)
 	t.State, t.Instance = c.earlier.Backend.Get("state"), c.earlier.Backend.Get("instance").Text()
 	if !canBeAsked {
 		defer t.end()

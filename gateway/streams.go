@@ -91,6 +91,7 @@ func (v *visit) openStream() {
 
 func (v *visit) endSession() {
 	v.inSession(func(m *member) {
+		v.noteEnd(m)
 		v.sessions.end(m)
 		v.out.w.WriteHeader(http.StatusNoContent)
 	})

@@ -51,6 +51,9 @@ type subscription struct {
 	life     context.Context
 	deliver  func(params rawjson.Value)
 	template fleet.Call
+
+	mu      sync.Mutex
+	backlog []rawjson.Value // the first is being delivered
 }
 
 // subscribe takes a subscription through the pipeline. If it is granted, it lasts until life ends or stop is called.
@@ -154,7 +157,34 @@ func (s *subscription) Notify(method string, params rawjson.Value) {
 	if viewer.Scope.Merged() {
 		params = item.Listing.WithPublicURI(params, "uri")
 	}
-	s.deliver(params)
+	s.enqueue(params.Clone())
+}
+
+// maxBacklog is reached only by a client that has stopped reading, and is about to lose its stream.
+const maxBacklog = 1024
+
+// enqueue does not wait for the client, since the backend's stream may carry other callers' updates too.
+func (s *subscription) enqueue(params rawjson.Value) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.backlog) == maxBacklog {
+		return
+	}
+	if s.backlog = append(s.backlog, params); len(s.backlog) == 1 {
+		go s.deliverBacklog()
+	}
+}
+
+func (s *subscription) deliverBacklog() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for ; len(s.backlog) > 0 && s.life.Err() == nil; s.backlog = s.backlog[1:] {
+		next := s.backlog[0]
+		s.mu.Unlock()
+		s.deliver(next)
+		s.mu.Lock()
+	}
+	s.backlog = nil
 }
 
 // Ask implements [upstream.Peer].

@@ -90,10 +90,12 @@ func (p *Peer) watch() {
 		if errors.Is(err, errLeaving) {
 			err = nil
 		}
-		if p.note(err); err != nil {
-			if _, known := p.router.cluster.Find(p.router.life, p.replica.ID); !known {
-				return
-			}
+		replica, known := p.router.cluster.Find(p.router.life, p.replica.ID)
+		if replica.Leaving {
+			p.leaving.Store(true)
+		}
+		if p.note(err); err != nil && !known {
+			return
 		}
 	}
 }

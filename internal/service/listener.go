@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"math"
@@ -31,7 +32,9 @@ func listen(key string, address config.Address, tls *config.TLS, log *slog.Logge
 	if err != nil {
 		return nil, err
 	}
-	socket, err := net.Listen("tcp", string(address))
+	var plainTCP net.ListenConfig
+	plainTCP.SetMultipathTCP(false) // whose sockets take no filter, which quiesce needs
+	socket, err := plainTCP.Listen(context.Background(), "tcp", string(address))
 	if err != nil {
 		return nil, yamlfile.Errorf(key, "%w; stop what uses the address, or choose another", err)
 	}
