@@ -59,7 +59,7 @@ var (
 		{"REST at 64 KiB, against MCP", 1.5, side{variant{rest: true}.start, load{size: 64 << 10, server: "rest"}}, usual(load{size: 64 << 10})},
 	}
 
-	only    = flag.String("only", "", "run only what matches this `regexp`; beside the table's rows there are latency, idle and peak")
+	only    = flag.String("only", "", "run only what matches this `regexp`; beside the table's rows there are latency, idle, peak and overload")
 	rounds  = flag.Int("rounds", 3, "runs of each side, of which the median counts")
 	seconds = flag.Int("seconds", 3, "length of a run")
 
@@ -91,7 +91,7 @@ func main() {
 	for _, other := range []struct {
 		name   string
 		report func()
-	}{{"latency", reportLatency}, {"idle", reportIdleMemory}, {"peak", reportPeakMemory}} {
+	}{{"latency", reportLatency}, {"idle", reportIdleMemory}, {"peak", reportPeakMemory}, {"overload", reportOverload}} {
 		if chosen(other.name) {
 			other.report()
 		}

@@ -1,0 +1,129 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// reportOverload offers three times what the gateway can do, on a schedule that does not wait for answers.
+//
+// One core cannot generate three times what the gateway does on the other and be the backend too. So busy
+// loops share the gateway's core, and leave it a fraction. The report says what was really offered.
+func reportOverload() {
+	const rivals = 7
+	gateway := variant{}.start()
+	defer gateway.stop()
+	for range rivals {
+		rival := exec.Command("taskset", "-c", "1", "sh", "-c", "while :; do :; done")
+		rival.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		check(rival.Start())
+		defer rival.Wait()         //nolint:errcheck // it is killed
+		defer rival.Process.Kill() //nolint:errcheck // it is running
+	}
+	// The scheduler shares by thread, so the peak is the best of several degrees of concurrency.
+	e, peak := small.against(gateway), 0.0
+	for _, connections := range []int{32, 256, 1024} {
+		peak = max(peak, load{size: small.size, connections: connections}.run(gateway, e, *seconds).rate)
+	}
+	idle := gateway.memory("VmRSS")
+	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
+	length := 5 * time.Duration(*seconds) * time.Second
+	var resident []string
+	f.run(3*peak, length, func() { resident = append(resident, strconv.Itoa(int(gateway.memory("VmRSS")))) })
+
+	perSecond := func(n *atomic.Int64) float64 { return float64(n.Load()) / length.Seconds() }
+	fmt.Printf("Overload, on 1/%d of a core: the peak is %.0f calls/s. Of %.0f/s that were due (%.1f times), it completes %.0f/s (%.0f%% of the peak; target 80%%), "+
+		"refuses %.0f/s and drops %.0f/s; %.0f/s found all %d connections waiting. Resident: %.0f MiB before, then %s\n",
+		rivals+1, peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
+		perSecond(&f.refused), perSecond(&f.dropped), perSecond(&f.unsent), floodConnections, idle, strings.Join(resident, ", "))
+}
+
+// floodConnections is more than one tenant may have calls in flight, and fits the usual range of ports.
+const floodConnections = 15_000
+
+// A flood sends each call when it is due, on a new connection if all the others are waiting.
+type flood struct {
+	address string
+	request []byte
+	end     time.Time
+
+	due, completed, refused, dropped, unsent atomic.Int64
+}
+
+// run calls sample after each fifth of the time.
+func (f *flood) run(rate float64, length time.Duration, sample func()) {
+	var senders sync.WaitGroup
+	next, began, opened, samples := make(chan struct{}), time.Now(), 0, 0
+	f.end = began.Add(length)
+	for ; samples < 5; time.Sleep(time.Millisecond) {
+		for due := int64(min(time.Since(began), length).Seconds() * rate); f.due.Load() < due; f.due.Add(1) {
+			select {
+			case next <- struct{}{}:
+			default:
+				if opened == floodConnections {
+					f.unsent.Add(1)
+					continue
+				}
+				opened++
+				senders.Go(func() { f.send(next) })
+			}
+		}
+		if time.Since(began) >= length*time.Duration(samples+1)/5 {
+			samples++
+			sample()
+		}
+	}
+	close(next)
+	senders.Wait()
+}
+
+// send makes a call, and then another for each signal. An answer that comes after the end does not count.
+func (f *flood) send(next <-chan struct{}) {
+	conn, err := (&net.Dialer{Deadline: f.end}).Dial("tcp", f.address)
+	if err == nil {
+		defer conn.Close()
+		err = conn.SetDeadline(f.end)
+	}
+	for reader, more := bufio.NewReader(conn), true; err == nil && more; {
+		if err = f.call(conn, reader); err == nil {
+			_, more = <-next
+		}
+	}
+	if err != nil && !os.IsTimeout(err) {
+		f.dropped.Add(1)
+	}
+}
+
+func (f *flood) call(conn net.Conn, reader *bufio.Reader) error {
+	if _, err := conn.Write(f.request); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(reader, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	switch body, err := io.ReadAll(response.Body); {
+	case err != nil:
+		return err
+	case bytes.Contains(body, []byte(endMark)):
+		f.completed.Add(1)
+	default:
+		f.refused.Add(1)
+	}
+	return nil
+}
