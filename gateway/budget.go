@@ -32,7 +32,8 @@ func (b *budget) take(amount, limit int64, holders ...holder) bool {
 		held := b.held[h]
 		least, most = min(least, held), max(most, held)
 	}
-	if least >= free || most/2 >= free {
+	// A lump is judged as its last unit would be.
+	if before := amount - 1; least+before >= free-before || (most+before)/2 >= free-before {
 		return false
 	}
 	b.addLocked(amount, holders)
