@@ -24,6 +24,8 @@ const (
 	ResourceSubscribe  = "resource.subscribe"
 	CompletionStart    = "completion.start"
 	CompletionComplete = "completion.complete"
+	// CallAbandoned says how a call ended whose client never came back with the answer to a question.
+	CallAbandoned = "call.abandoned"
 )
 
 // Events of the gateway, which say what happened in [Record.Detail].

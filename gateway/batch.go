@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
@@ -14,38 +15,84 @@ const maxBatch = 100
 
 // serveBatch splits a batch, and serves its parts in order, each as if it had come alone.
 func (v *visit) serveBatch(batch rawjson.Value) {
-	version := v.header(wire.HeaderVersion)
-	switch {
-	case v.viewer.Access == nil:
-		v.out.reply(http.StatusForbidden, errForbidden.message(noID, ""))
-	case v.sessionID() == "":
-		v.serveParts(batch, version, 0)
-	default:
-		v.inSession(func(m *member) { v.serveParts(batch, cmp.Or(version, m.terms().version), m.terms().abilities) })
-	}
-}
-
-func (v *visit) serveParts(batch rawjson.Value, version string, abilities wire.Abilities) {
-	switch parts := batch.FirstElements(maxBatch + 1); {
-	case version > wire.WithBatches:
-		v.reject(http.StatusBadRequest, "Protocol versions after %s have no batches. Send each message by itself.", wire.WithBatches)
-	case len(parts) == 0 || len(parts) > maxBatch:
-		v.reject(http.StatusBadRequest, "A batch must hold from 1 to %d messages.", maxBatch)
-	case slices.ContainsFunc(parts, func(part rawjson.Value) bool {
-		return part.Get("method").Is(wire.Initialize) || v.isModern(part.Get("params"), "")
-	}):
-		v.reject(http.StatusBadRequest, "A batch cannot hold initialize, nor a request of %s.", wire.Modern)
-	case v.out.acceptsStream && (!v.out.acceptsJSON || abilities&wire.Answers != 0 || slices.ContainsFunc(parts, wantsProgress)):
-		for _, part := range parts {
-			v.serveMessage(part, relay{&v.out})
+	parts, version := batch.FirstElements(maxBatch+1), v.header(wire.HeaderVersion)
+	var m *member
+	var abilities wire.Abilities
+	if id := v.sessionID(); id != "" && v.viewer.Access != nil {
+		if m = v.sessions.join(id, v.identity.CallerID); m == nil {
+			v.refuseBatch(parts, errNoSession)
+			return
 		}
+		defer v.sessions.leave(m)
+		version, abilities = cmp.Or(version, m.terms().version), m.terms().abilities
+	}
+	switch refused := v.checkBatch(parts, version); {
+	case refused != nil:
+		v.refuseBatch(parts, refused)
+	case v.out.acceptsStream && (!v.out.acceptsJSON || abilities&wire.Answers != 0 || slices.ContainsFunc(parts, wantsProgress)):
+		v.serveParts(parts, m, relay{&v.out})
 		v.out.reply(http.StatusAccepted, nil)
 	default:
 		array := &arrayOutlet{response: &v.out}
-		for _, part := range parts {
-			v.serveMessage(part, array)
-		}
+		v.serveParts(parts, m, array)
 		array.close()
+	}
+}
+
+func (v *visit) checkBatch(parts []rawjson.Value, version string) *refusal {
+	wrong := func(format string, args ...any) *refusal {
+		return invalid(http.StatusBadRequest, wire.Errorf(wire.CodeInvalidRequest, format, args...))
+	}
+	standsAlone := func(part rawjson.Value) bool {
+		return part.Get("method").Is(wire.Initialize) || v.isModern(part.Get("params"), "")
+	}
+	switch {
+	case v.viewer.Access == nil:
+		return errForbidden
+	case version > wire.WithBatches:
+		return wrong("Protocol versions after %s have no batches. Send each message by itself.", wire.WithBatches)
+	case len(parts) == 0 || len(parts) > maxBatch:
+		return wrong("A batch must hold from 1 to %d messages.", maxBatch)
+	case slices.ContainsFunc(parts, standsAlone):
+		return wrong("A batch cannot hold initialize, nor a request of %s.", wire.Modern)
+	}
+	return nil
+}
+
+// refuseBatch records each call in the batch, and answers once for them all.
+func (v *visit) refuseBatch(parts []rawjson.Value, refused *refusal) {
+	for _, part := range parts {
+		v.refusePart(part, refused, relay{&response{closed: true}})
+	}
+	v.out.reply(refused.status, refused.message(noID, ""))
+}
+
+func (v *visit) refusePart(part rawjson.Value, refused *refusal, out outlet) {
+	m, _ := wire.FromClient(part)
+	v.newRequest(m, out).turnAway(refused)
+}
+
+// serveParts judges each part by the state at its own turn, and lets one be cancelled while it waits. m may be nil.
+func (v *visit) serveParts(parts []rawjson.Value, m *member, out outlet) {
+	withdrawn := make([]atomic.Bool, len(parts))
+	for i, part := range parts {
+		if m != nil && part.Get("method").Exists() {
+			waiting := &request{Message: wire.Message{ID: part.Get("id")}}
+			m.track(waiting, func(error) { withdrawn[i].Store(true) })
+			defer m.untrack(waiting)
+		}
+	}
+	body := v.tab.balance()
+	for i, part := range parts {
+		switch {
+		case !v.catchUp():
+			v.refusePart(part, errRevoked, out)
+		case withdrawn[i].Load():
+			v.refusePart(part, refuse(cancelled, "The call was cancelled before its turn."), out)
+		default:
+			v.serveMessage(part, out)
+		}
+		v.tab.refundTo(body)
 	}
 }
 
@@ -87,7 +134,7 @@ func (a *arrayOutlet) write(punctuation string, element rawjson.Value) {
 	r := a.response
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.flushLocked(element.Size(), func(w *bufio.Writer) {
+	r.flushLocked(func(w *bufio.Writer) {
 		_, _ = w.WriteString(punctuation)
 		wire.WriteJSON(w, element)
 	})

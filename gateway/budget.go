@@ -95,6 +95,20 @@ func (t *tab) Charge(bytes int) error {
 	return nil
 }
 
+func (t *tab) balance() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.amount
+}
+
+// refundTo gives back all that has been charged since the tab had a balance.
+func (t *tab) refundTo(balance int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.budget.give(t.amount-balance, t.tenant)
+	t.amount = balance
+}
+
 // share keeps the tab open for work that goes on after its request, and must settle it too.
 func (t *tab) share() {
 	t.mu.Lock()

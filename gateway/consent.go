@@ -52,7 +52,19 @@ func (c *call) seekConfirmation(verdict policy.Verdict) *refusal {
 		return refuse(denied, "The user did not confirm this call, which the rule %q needs.", verdict.Rule)
 	}
 	c.earlier.Cleared, c.earlier.Approver = policy.Confirm, c.identity.Subject
-	c.record.Approver = c.earlier.Approver
+	return c.reconsider()
+}
+
+// reconsider judges a call again after a wait for a person, during which it may have been blocked.
+func (c *call) reconsider() *refusal {
+	if !c.catchUp() {
+		return errRevoked
+	}
+	for _, step := range []step{(*call).resolve, (*call).authorize, (*call).applyRules} {
+		if refused := step(c); refused != nil {
+			return refused
+		}
+	}
 	return nil
 }
 

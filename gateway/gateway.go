@@ -218,7 +218,7 @@ func (g *Gateway) reviewLocked(s *state) {
 
 	var tools []string
 	for tool := range s.fleet.Catalog.All(catalog.Tools) {
-		tools = append(tools, tool.Item.String())
+		tools = append(tools, tool.String())
 	}
 	g.audit.SetTools(tools)
 }

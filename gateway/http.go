@@ -83,6 +83,7 @@ func (v *visit) arrive() (goOn bool) {
 		v.out.w.Header().Set("Connection", "close") // so that no request can cross the closing of an idle connection
 	}
 	if v.router == nil {
+		v.awaitFleet()
 		return true
 	}
 	if v.hop, goOn = v.router.Receive(v.out.w, v.http); goOn {
@@ -91,11 +92,33 @@ func (v *visit) arrive() (goOn bool) {
 	return goOn
 }
 
+// awaitFleet holds a request until a gateway that has just started knows its servers: many clients list only once,
+// and a plain balancer does not ask whether it is ready. A lone gateway gives a slow server only a moment.
+func (v *visit) awaitFleet() {
+	if v.state.fleet.Ready {
+		return
+	}
+	var moment <-chan time.Time
+	for ; !v.state.fleet.Ready; v.state = v.Gateway.state.Load() {
+		if moment == nil && v.router == nil && !v.state.fleet.Began.IsZero() {
+			moment = time.After(time.Until(v.state.fleet.Began.Add(500 * time.Millisecond)))
+		}
+		select {
+		case <-v.state.replaced:
+		case <-moment:
+			return
+		case <-v.http.Context().Done():
+			return
+		}
+	}
+}
+
 func (v *visit) route() {
 	v.tab.budget, v.tab.limit, v.tab.tenant = &v.buffered, v.state.MaxBuffered, v.tenant()
 	defer v.tab.settle()
 	switch method := v.http.Method; {
 	case method == http.MethodPost:
+		v.takeTurn()
 		v.post()
 	case v.viewer.Access == nil:
 		v.out.reply(http.StatusForbidden, errForbidden.message(noID, ""))
@@ -184,6 +207,20 @@ func (v *visit) recheck(s *state) (catalog.Viewer, error) {
 		return catalog.Viewer{}, err
 	}
 	return s.viewerOf(identity, v.endpoint)
+}
+
+// catchUp moves the visit on to the state that is in force now, and reports whether the caller is still let in.
+// A token that has merely run out since the visit began still counts.
+func (v *visit) catchUp() bool {
+	now := v.Gateway.state.Load()
+	viewer, err := v.recheck(now)
+	if auth.ReasonOf(err) == auth.Expired {
+		viewer, err = now.viewerOf(v.identity, v.endpoint)
+	}
+	if err == nil {
+		v.state, v.viewer = now, viewer
+	}
+	return err == nil
 }
 
 // exists reports whether the endpoint names something that this caller can see. A hidden server looks like none.

@@ -2,10 +2,13 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
+	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -18,6 +21,8 @@ type parked struct {
 	done  chan struct{} // closed once reply or err is set
 	over  chan struct{} // closed once no request will come for the call any more
 	leave sync.Once
+	log   *audit.Log
+	last  atomic.Pointer[audit.Record] // of the round that ended with its questions
 	reply *upstream.Reply
 	err   error
 
@@ -33,7 +38,7 @@ type openQuestion struct {
 }
 
 func park(g *Gateway, t *trip) *parked {
-	p := &parked{trip: t, asked: make(chan struct{}, 1), done: make(chan struct{}), over: make(chan struct{}), err: upstream.ErrInterrupted}
+	p := &parked{trip: t, log: g.audit, asked: make(chan struct{}, 1), done: make(chan struct{}), over: make(chan struct{}), err: upstream.ErrInterrupted}
 	t.ask = p.ask
 	go func() {
 		defer close(p.done)
@@ -104,6 +109,7 @@ func (p *parked) await(c *call) (*upstream.Reply, error) {
 	for {
 		if questions := p.questions(); questions.Exists() {
 			c.earlier.parked, c.outlived = p, true
+			p.last.Store(new(c.record))
 			return &upstream.Reply{Unfinished: true, Questions: questions}, nil
 		}
 		select {
@@ -122,7 +128,21 @@ func (p *parked) await(c *call) (*upstream.Reply, error) {
 func (p *parked) end(cause error) {
 	p.trip.cancel(cause)
 	<-p.done
-	p.leave.Do(func() { close(p.over) })
+	p.leave.Do(func() {
+		if close(p.over); errors.Is(cause, errNoAnswer) && p.last.Load() != nil {
+			p.recordAbandoned()
+		}
+	})
+}
+
+// recordAbandoned says what became of a call that no request came back for. A tool may well run on without its answer.
+func (p *parked) recordAbandoned() {
+	r, outcome := *p.last.Load(), outcomeUnknown
+	if p.err == nil {
+		outcome = outcomeOf(p.reply)
+	}
+	r.Event, r.Outcome, r.Instance, r.Args, r.Context = audit.CallAbandoned, outcome.code, p.trip.Instance, nil, nil
+	p.log.Conclude(&r)
 }
 
 // abandonUnless ends the call, unless it is still expected back. p may be nil.

@@ -72,13 +72,13 @@ func TestEveryLegalFormOfAReplyIsRead(t *testing.T) {
 
 func TestBackendMayAcceptANotificationWithAnySuccess(t *testing.T) {
 	t.Parallel()
-	config := "servers:\n"
+	var servers []string
 	for _, status := range []int{200, 202, 204} {
-		config += fixed(fmt.Sprint("s", status), "", (&gt.Backend{Tools: []string{"echo"}, Stateful: true, Intercept: func(e *gt.Exchange) bool {
+		servers = append(servers, fixed(fmt.Sprint("s", status), "", (&gt.Backend{Tools: []string{"echo"}, Stateful: true, Intercept: func(e *gt.Exchange) bool {
 			return e.Method == "notifications/initialized" && e.Send(status, "application/json", "null")
-		}}).Start(t))
+		}}).Start(t)))
 	}
-	c := gt.Start(t, gt.Setup{Config: config}).Client("acme", "ann")
+	c := gt.Start(t, gt.Setup{Config: "servers:\n" + strings.Join(servers, "")}).Client("acme", "ann")
 	require.Len(t, c.Tools(), 3)
 	for _, tool := range c.Tools() {
 		assert.Equal(t, "ok", c.Call(tool, "{}").Outcome())

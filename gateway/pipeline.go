@@ -224,7 +224,7 @@ func (c *call) respond() {
 // turnAway refuses a message before the pipeline. One that was meant as a call is recorded all the same.
 func (r *request) turnAway(refused *refusal) {
 	op := operations[r.Method]
-	if op == nil || refused.outcome == nil {
+	if op == nil {
 		r.decline(refused, "", false)
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy"
 )
@@ -123,7 +124,7 @@ func (c *call) recordEnd() {
 	switch {
 	case c.refused != nil && c.refused.cause != nil:
 		r.Error = c.refused.cause.Error()
-	case c.refused != nil && c.refused.recordAs == nil:
+	case c.refused != nil && c.refused.recordAs != denied:
 		r.Error = c.refused.sentence
 	case c.refused != nil:
 	case outcome == rpcError:
@@ -140,14 +141,19 @@ func (c *call) recordEnd() {
 }
 
 func (c *call) outcome() *outcome {
-	switch {
-	case c.refused != nil:
+	if c.refused != nil {
 		return cmp.Or(c.refused.recordAs, c.refused.outcome)
-	case c.reply.Error.Exists():
+	}
+	return outcomeOf(c.reply)
+}
+
+func outcomeOf(reply *upstream.Reply) *outcome {
+	switch {
+	case reply.Error.Exists():
 		return rpcError
-	case c.reply.Unfinished:
+	case reply.Unfinished:
 		return inputRequired
-	case c.reply.Result.Get("isError").IsTrue():
+	case reply.Result.Get("isError").IsTrue():
 		return toolError
 	}
 	return succeeded

@@ -83,17 +83,19 @@ func malformed(format string, args ...any) *refusal {
 	return invalid(0, wire.Errorf(wire.CodeInvalidParams, format, args...))
 }
 
-func notFound(sentence string) *refusal {
-	return &refusal{sentence: sentence, status: http.StatusNotFound, rpc: &wire.Error{Code: wire.CodeInvalidRequest, Message: sentence}}
+func notFound(recordAs *outcome, sentence string) *refusal {
+	return &refusal{recordAs: recordAs, sentence: sentence, status: http.StatusNotFound, rpc: &wire.Error{Code: wire.CodeInvalidRequest, Message: sentence}}
 }
 
 var (
 	errForbidden        = &refusal{outcome: forbidden, status: http.StatusForbidden, sentence: "The token's tenant is not in the gateway's policy."}
 	errAuditUnavailable = refuse(auditUnavailable, "The gateway cannot write its audit log, so it did not run the call. Try again later.")
 	errFull             = refuse(overloaded, "The gateway is full. Try again shortly.")
+	errRevoked          = refuse(denied, "The caller has been blocked since it sent this request.")
 	errPanicked         = refuse(outcomeUnknown, "The gateway failed while it handled the call.")
-	errNoSession        = notFound("The session has ended, or was never begun. Send initialize to start another.")
-	errNoEndpoint       = notFound("There is no such server or group.")
+	errNoSession        = notFound(invalidArguments, "The session has ended, or was never begun. Send initialize to start another.")
+	errNoEndpoint       = notFound(unknownTool, "There is no such server or group.")
+	errHiddenEndpoint   = notFound(denied, errNoEndpoint.sentence)
 )
 
 func unauthenticated(reason auth.Reason) *refusal {

@@ -28,17 +28,6 @@ func (g *Gateway) self() cluster.ID {
 	return g.cluster.Self()
 }
 
-// awaitFleet holds a request until a replica that has just started knows its servers, since a plain balancer does not ask whether it is ready.
-func (v *visit) awaitFleet() {
-	for ; !v.state.fleet.Ready; v.state = v.Gateway.state.Load() {
-		select {
-		case <-v.state.replaced:
-		case <-v.http.Context().Done():
-			return
-		}
-	}
-}
-
 // handOver reports whether the request has been dealt with by another replica. message is absent for GET and DELETE.
 func (v *visit) handOver(body []byte, message rawjson.Value) bool {
 	if v.router == nil || v.viewer.Access == nil {
@@ -196,7 +185,7 @@ func (r *response) relayEventsLocked(from io.Reader) error {
 	defer lines.Release()
 	for {
 		line, err := lines.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			r.streamLocked(func(*bufio.Writer) {})
 			r.closed = true
 			return nil

@@ -73,12 +73,16 @@ func (r *request) serve() {
 	if r.member != nil {
 		defer r.sessions.leave(r.member)
 	} else if refused == nil && !r.exists() {
-		refused = errNoEndpoint
+		if refused = errNoEndpoint; r.state.fleet.Catalog.Server(r.endpoint.scope.Server) != nil {
+			refused = errHiddenEndpoint
+		}
 	}
 	switch op := operations[r.Method]; {
 	case refused != nil:
 		r.turnAway(refused)
 	case r.era.serveOwn(r):
+	case !r.IsRequest() && op != nil:
+		r.turnAway(invalid(http.StatusBadRequest, wire.Errorf(wire.CodeInvalidRequest, "%s needs an id.", r.Method)))
 	case !r.IsRequest():
 		r.out.reply(http.StatusAccepted, nil)
 	case r.endpoint.search && r.Method == wire.CallTool:

@@ -151,11 +151,11 @@ func (r *response) streamLocked(fill func(*bufio.Writer)) bool {
 		h.Set("Cache-Control", "no-cache, no-transform")
 		h.Set("X-Accel-Buffering", "no")
 	}
-	return r.flushLocked(0, fill)
+	return r.flushLocked(fill)
 }
 
 // flushLocked sends a part of the body at once, and reports whether the client is still there.
-func (r *response) flushLocked(_ int, fill func(*bufio.Writer)) bool {
+func (r *response) flushLocked(fill func(*bufio.Writer)) bool {
 	if r.closed {
 		return false
 	}

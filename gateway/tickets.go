@@ -26,7 +26,8 @@ const maxTickets, maxTicketsPerCaller = 100_000, 1000
 //
 // The ticket holds the backend's own state, which may be large. The office holds the little else.
 type ticketOffice struct {
-	seal cipher.AEAD
+	seal   cipher.AEAD
+	ending sync.WaitGroup // parked calls whose tickets have lapsed
 
 	mu       sync.Mutex
 	open     *simplelru.LRU[serial, *ticket]
@@ -113,11 +114,12 @@ func (o *ticketOffice) closeLocked(number serial, t *ticket) {
 		delete(o.byCaller, t.caller)
 	}
 	if p := t.progress.parked; p != nil && !t.redeemed {
-		go p.end(errNoAnswer)
+		o.ending.Go(func() { p.end(errNoAnswer) })
 	}
 }
 
 func (o *ticketOffice) close() {
+	defer o.ending.Wait()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.open.Purge()

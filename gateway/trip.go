@@ -24,6 +24,7 @@ type trip struct {
 	snapshot *fleet.Snapshot
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
+	unhook   func() bool // may be nil
 	// ask carries a question to the client. It is nil for a client that cannot be asked.
 	ask func(ctx context.Context, method string, params rawjson.Value) (rawjson.Value, error)
 
@@ -53,6 +54,9 @@ func (c *call) newTrip(parent context.Context) *trip {
 	}
 	c.carryTrace(&t.Call)
 	t.ctx, t.cancel = context.WithCancelCause(httpconn.WithMeter(parent, &c.tab))
+	if parent == c.http.Context() { // which knows nothing of the gateway's stopping
+		t.unhook = context.AfterFunc(c.life, func() { t.cancel(errStopping) })
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.timer = time.AfterFunc(min(c.item.Timeout, keepAliveEvery), t.tick)
@@ -63,7 +67,9 @@ func (c *call) newTrip(parent context.Context) *trip {
 func (t *trip) send() (*upstream.Reply, error) { return t.snapshot.Call(t.ctx, &t.Call) }
 
 func (t *trip) end() {
-	t.cancel(nil)
+	if t.cancel(nil); t.unhook != nil {
+		t.unhook()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.timer.Stop()

@@ -50,7 +50,7 @@ func (s *scanner) scan(input []byte, o Options) (Value, error) {
 	s.begin(input, o)
 	v, err := s.value(o.Index)
 	switch {
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		return Value{}, io.ErrUnexpectedEOF
 	case err != nil:
 		return Value{}, err

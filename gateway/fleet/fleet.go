@@ -47,7 +47,8 @@ type Wiring struct {
 // A Snapshot is the state of the fleet at one moment.
 type Snapshot struct {
 	Catalog *catalog.Catalog
-	// Ready is set once each server known at the start has been tried.
+	// Began is when the registry first said which servers there are, and Ready is set once each of those has been tried.
+	Began time.Time
 	Ready bool
 	// Problems are what an operator should put right.
 	Problems []registry.Problem
@@ -75,7 +76,7 @@ type Fleet struct {
 	// The rest belongs to Run's goroutine.
 	servers   map[string]*server
 	published *Snapshot
-	readyBy   time.Time
+	began     time.Time
 }
 
 // New returns a fleet that does nothing until it is run.
@@ -201,7 +202,7 @@ func (f *Fleet) publish(view *registry.View, changed bool) {
 	if !changed && ready == before.Ready && view.StaleSince.Equal(before.StaleSince) && slices.Equal(problems, before.Problems) {
 		return
 	}
-	next := &Snapshot{Catalog: before.Catalog, Ready: ready, Problems: problems, StaleSince: view.StaleSince, releases: make(map[*catalog.Listing]*release)}
+	next := &Snapshot{Catalog: before.Catalog, Began: f.began, Ready: ready, Problems: problems, StaleSince: view.StaleSince, releases: make(map[*catalog.Listing]*release)}
 	listed, relisted := make([]*catalog.Server, 0, len(f.servers)), len(f.servers) != len(before.Catalog.Servers())
 	for _, s := range f.servers {
 		next.servers, listed = append(next.servers, s.view), append(listed, s.listed)
@@ -222,11 +223,9 @@ func (f *Fleet) publish(view *registry.View, changed bool) {
 }
 
 func (f *Fleet) allTried() bool {
-	if f.readyBy.IsZero() {
-		f.readyBy = time.Now().Add(cmp.Or(f.StartWait, 3*time.Second))
-	}
+	f.began = cmp.Or(f.began, time.Now())
 	for _, s := range f.servers {
-		if !s.tried && time.Now().Before(f.readyBy) {
+		if !s.tried && time.Since(f.began) < cmp.Or(f.StartWait, 3*time.Second) {
 			return false
 		}
 	}

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
@@ -47,6 +48,7 @@ type instance struct {
 type condition struct {
 	tried    bool
 	down     bool
+	gone     bool // it refuses connections or has failed twice, so even its sessions are given up
 	protocol string
 	offer    *catalog.Offer // the last one read
 	names    map[entryKey]bool
@@ -147,7 +149,7 @@ func (i *instance) note(change func(*condition)) {
 			}
 		}
 	}
-	if !before.tried || c.down != before.down || c.offer != before.offer || c.problem != before.problem || c.protocol != before.protocol {
+	if !before.tried || c.down != before.down || c.gone != before.gone || c.offer != before.offer || c.problem != before.problem || c.protocol != before.protocol {
 		i.state.Store(&c)
 		i.stale.Store(true)
 		i.fleet.touch()
@@ -160,7 +162,7 @@ func (i *instance) markDown(err error) {
 		if problem := i.problemOf(err); !c.down || c.problem.Fix != problem.Fix { // the first words for a cause stand, so that it is logged once
 			c.problem = problem
 		}
-		c.down = true
+		c.down, c.gone = true, c.down || errors.Is(err, upstream.ErrNotSent)
 	})
 }
 

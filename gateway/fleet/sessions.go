@@ -56,7 +56,7 @@ func (t *sessions) take(r *release, c *Call, suits func(*instance) bool) (*slot,
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	home := t.find(o, func(i *instance) bool { return i.release == r && suits(i) })
-	if home != nil && !home.instance.condition().down {
+	if home != nil && !home.instance.condition().gone {
 		if home.users == 0 && home.instance.isHoggedBy(o.Caller) {
 			return nil, ErrFull
 		}

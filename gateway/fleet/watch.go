@@ -93,7 +93,7 @@ func (i *instance) probe(ctx context.Context) (session upstream.Session, err err
 	}
 	i.member.Restore() // before its tools can be seen
 	i.note(func(c *condition) {
-		c.down, c.problem, c.protocol = false, reading.problem, session.Info().Version
+		c.down, c.gone, c.problem, c.protocol = false, false, reading.problem, session.Info().Version
 		if !reading.offer.Equal(c.offer) {
 			c.offer = reading.offer
 		}
@@ -130,6 +130,9 @@ func (i *instance) read(ctx context.Context, session upstream.Session) (reading,
 		}
 		entries, err := i.drain(ctx, session, list)
 		refusal, refused := errors.AsType[*wire.Error](err)
+		if bad, ok := errors.AsType[*upstream.BadResponse](err); ok && wire.CodeOf(bad.RPC) == wire.CodeMethodNotFound {
+			refusal, refused = wire.ErrorFrom(bad.RPC), true
+		}
 		switch {
 		case err == nil:
 			r.offer.Entries[list] = entries
@@ -148,5 +151,5 @@ func (i *instance) read(ctx context.Context, session upstream.Session) (reading,
 
 func isWrongAnswer(err error) bool {
 	_, refused := errors.AsType[*wire.Error](err)
-	return refused || errors.Is(err, errBadList) || errors.Is(err, wire.ErrTooLarge)
+	return refused || upstream.StatusOf(err) == http.StatusTooManyRequests || errors.Is(err, errBadList) || errors.Is(err, wire.ErrTooLarge)
 }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -26,16 +27,16 @@ func (s *legacy) Call(ctx context.Context, req *Request) (*Reply, error) {
 	return reply, err
 }
 
-// isLost tells a refused session from a refused request. Some servers say 400 for both.
+// isLost tells a refused session from a refused request. Some servers say 400 or 404 for both.
 func (s *legacy) isLost(ctx context.Context, err error) bool {
 	if !isRefusal(err) {
 		return false
 	}
-	if s.info.Stateful && StatusOf(err) == http.StatusNotFound {
-		return true
+	_, pingErr := s.own(ctx, wire.Ping, rawjson.Value{})
+	if _, answered := errors.AsType[*wire.Error](pingErr); answered || pingErr == nil {
+		return false
 	}
-	_, err = s.own(ctx, wire.Ping, rawjson.Value{})
-	return isRefusal(err)
+	return isRefusal(pingErr) || s.info.Stateful && StatusOf(err) == http.StatusNotFound
 }
 
 // lowerLevel has the backend log enough for this call. The level never rises, since each call's peer filters for itself.

@@ -76,7 +76,7 @@ func ReadAll(r io.Reader, length int64, limit int) (*Buffer, error) {
 			err = ErrTooLarge
 		}
 		switch {
-		case err == io.EOF, err == nil && int64(len(b.Bytes)) == length:
+		case errors.Is(err, io.EOF), err == nil && int64(len(b.Bytes)) == length:
 			return b, nil
 		case err != nil:
 			b.Release()

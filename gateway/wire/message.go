@@ -126,10 +126,13 @@ func SameID(a, b rawjson.Value) bool {
 	return string(a.Bytes()) == string(b.Bytes())
 }
 
-// Salvage returns the id and method of a body that [ScanClient] refused, if it is JSON at all, so that the refusal can name them.
+// Salvage returns the id, method and name in a body that [ScanClient] refused, if it is JSON at all, so that the refusal can name them.
 func Salvage(text []byte) Message {
-	v, _ := rawjson.Scan(text, rawjson.Options{Index: 1})
+	v, _ := rawjson.Scan(text, rawjson.Options{Index: 2})
 	m := Message{ID: v.Get("id"), Method: v.Get("method").Text()}
+	if name := v.Get("params").Get("name"); name.Kind() == '"' && utf8.Valid(name.Bytes()) {
+		m.Params = rawjson.Object().Set("name", name)
+	}
 	if !validID(m.ID) || !utf8.Valid(m.ID.Bytes()) {
 		m.ID = rawjson.Value{}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
+	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -58,7 +59,7 @@ func (r *request) named() (approval.Approval, error) {
 }
 
 func withStatus(err error) error {
-	for known, status := range map[error]int{approval.ErrNotFound: http.StatusNotFound, approval.ErrDecided: http.StatusConflict, approval.ErrOwnCall: http.StatusForbidden} {
+	for known, status := range map[error]int{approval.ErrNotFound: http.StatusNotFound, approval.ErrDecided: http.StatusConflict, approval.ErrOwnCall: http.StatusForbidden, cluster.ErrUnavailable: http.StatusServiceUnavailable} {
 		if errors.Is(err, known) {
 			return failf(status, "%v", err)
 		}

@@ -77,6 +77,7 @@ nacos.core.auth.server.identity.key=identity
 nacos.core.auth.server.identity.value=%[3]s
 nacos.core.auth.plugin.nacos.token.secret.key=%[3]s
 nacos.core.auth.plugin.nacos.token.expire.seconds=%[4]d
+db.pool.config.connectionTimeout=120000
 management.elastic.metrics.export.enabled=false
 management.influx.metrics.export.enabled=false
 `

@@ -11,5 +11,5 @@ func (c *conn) isQuiet() bool {
 		var one [1]byte
 		_, readErr = syscall.Read(int(fd), one[:]) // Go's sockets do not block
 	})
-	return err == nil && readErr == syscall.EAGAIN //nolint:errorlint // an Errno is never wrapped
+	return err == nil && readErr == syscall.EAGAIN
 }

@@ -47,7 +47,7 @@ func (p *Pool) Do(ctx context.Context, req *Request) (*Response, error) {
 		r.Abandon()
 		return nil, r.explain(err)
 	}
-	r.reusable = writeErr == nil && !r.Response.Close
+	r.reusable = writeErr == nil && !r.Close
 	return r, nil
 }
 
