@@ -29,7 +29,7 @@ const bigResult = 12 << 20 // more than a socket's buffers take
 
 func startCrowd(t *testing.T, config, settings string) *crowd {
 	held, release := context.WithCancel(context.Background())
-	c := &crowd{t: t, arrived: make(chan string, 100), release: release}
+	c := &crowd{t: t, arrived: make(chan string, 1000), release: release}
 	backend := (&gt.Backend{Tools: []string{"echo", "hang", "big"}, Stateful: settings != "", Intercept: func(e *gt.Exchange) bool {
 		switch e.Params().Get("name").Text() {
 		case "hang":
@@ -208,4 +208,13 @@ func TestAStreamThatIsNotReadHoldsUpNoOtherSubscriber(t *testing.T) {
 	}
 	assert.Contains(t, g.Metrics(), "\nmcp_gateway_streams 2\n", "the reader had to wait until the other was given up")
 	stalled.Close()
+}
+
+func TestRequestsTakeTurnsWhileManyCallsWaitOnASlowServer(t *testing.T) {
+	c := startCrowd(t, "", "")
+	acme := c.Client("acme", "ann")
+	for range 300 {
+		require.True(t, c.hold(acme, "a"))
+	}
+	assert.Equal(t, "ok", acme.Call("b__echo", "{}").Outcome())
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 )
@@ -62,6 +63,7 @@ func (l *listener) limitConnections(limit func() int, metrics prometheus.Registe
 	l.server.ConnState = func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
+			gateway.PaceConnections() // this runs in the loop that accepts, so the rest wait in the kernel
 			if open.Add(1) > int64(limit()) && !closeLongestIdle(idle) {
 				refused.Inc()
 				conn.Close()

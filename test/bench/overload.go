@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,21 +34,31 @@ func reportOverload() {
 		defer rival.Process.Kill() //nolint:errcheck // it is running
 	}
 	// The scheduler shares by thread, so the peak is the best of several degrees of concurrency.
-	e, peak := small.against(gateway), 0.0
+	e, best := small.against(gateway), sample{}
 	for _, connections := range []int{32, 256, 1024} {
-		peak = max(peak, load{size: small.size, connections: connections}.run(gateway, e, *seconds).rate)
+		if s := (load{size: small.size, connections: connections}).run(gateway, e, *seconds); s.rate > best.rate {
+			best = s
+		}
 	}
-	idle := gateway.memory("VmRSS")
+	peak, idle, used := best.rate, gateway.memory("VmRSS"), gateway.cpu()
 	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
-	length := 5 * time.Duration(*seconds) * time.Second
-	var resident []string
-	f.run(3*peak, length, func() { resident = append(resident, strconv.Itoa(int(gateway.memory("VmRSS")))) })
+	length := 15 * time.Duration(*seconds) * time.Second
+	var fifths []string
+	var before int64
+	f.run(3*peak, length, func() {
+		now := f.completed.Load()
+		fifths = append(fifths, fmt.Sprintf("%.0f%% in %.0f MiB", 100*float64(now-before)/(length/5).Seconds()/peak, gateway.memory("VmRSS")))
+		before = now
+	})
 
 	perSecond := func(n *atomic.Int64) float64 { return float64(n.Load()) / length.Seconds() }
 	fmt.Printf("Overload, on 1/%d of a core: the peak is %.0f calls/s. Of %.0f/s that were due (%.1f times), it completes %.0f/s (%.0f%% of the peak; target 80%%), "+
-		"refuses %.0f/s and drops %.0f/s; %.0f/s found all %d connections waiting. Resident: %.0f MiB before, then %s\n",
+		"refuses %.0f/s and drops %.0f/s; %.0f/s found all %d connections waiting. From %.0f MiB resident, by fifths: %s\n",
 		rivals+1, peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
-		perSecond(&f.refused), perSecond(&f.dropped), perSecond(&f.unsent), floodConnections, idle, strings.Join(resident, ", "))
+		perSecond(&f.refused), perSecond(&f.dropped), perSecond(&f.unsent), floodConnections, idle, strings.Join(fifths, ", "))
+	used = gateway.cpu() - used
+	fmt.Printf("CPU per completed call: %s at the peak, %s under overload, when it had %.1f%% of the core\n",
+		micros(best.cpu), micros(used/time.Duration(max(f.completed.Load(), 1))), 100*used.Seconds()/length.Seconds())
 }
 
 // floodConnections is more than one tenant may have calls in flight, and fits the usual range of ports.
@@ -64,8 +73,8 @@ type flood struct {
 	due, completed, refused, dropped, unsent atomic.Int64
 }
 
-// run calls sample after each fifth of the time.
-func (f *flood) run(rate float64, length time.Duration, sample func()) {
+// run calls tell after each fifth of the time.
+func (f *flood) run(rate float64, length time.Duration, tell func()) {
 	var senders sync.WaitGroup
 	next, began, opened, samples := make(chan struct{}), time.Now(), 0, 0
 	f.end = began.Add(length)
@@ -84,7 +93,7 @@ func (f *flood) run(rate float64, length time.Duration, sample func()) {
 		}
 		if time.Since(began) >= length*time.Duration(samples+1)/5 {
 			samples++
-			sample()
+			tell()
 		}
 	}
 	close(next)
