@@ -16,7 +16,6 @@ const crowded = 128
 // each with a connection to its backend. Refusing would not help, as it costs nearly as much as serving.
 type turnstile struct {
 	mu      sync.Mutex
-	turns   uint
 	waiting atomic.Int32
 }
 
@@ -38,11 +37,7 @@ func (v *visit) takeTurn() {
 	defer t.waiting.Add(-1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.turns++; t.turns%(crowded/2) != 0 {
-		runtime.Gosched()
-	} else {
-		time.Sleep(50 * time.Microsecond) // Go looks for the backends' answers only when nothing can run, or every 10 ms
-	}
+	runtime.Gosched()
 }
 
 // PaceConnections is for a server to call before it serves a new connection. While many requests wait for the CPU, it lets

@@ -20,20 +20,19 @@ import (
 
 // reportOverload offers three times what the gateway can do, on a schedule that does not wait for answers.
 //
-// One core cannot generate three times what the gateway does on the other and be the backend too. So busy
-// loops share the gateway's core, and leave it a fraction. The report says what was really offered.
+// One core cannot generate three times what the gateway does on the other and be the backend too. So the gateway
+// is stopped for most of the time, as by a container's CPU limit. The report says how much of its core it really had.
 func reportOverload() {
-	const rivals = 7
 	gateway := variant{}.start()
 	defer gateway.stop()
-	for range rivals {
-		rival := exec.Command("taskset", "-c", "1", "sh", "-c", "while :; do :; done")
-		rival.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		check(rival.Start())
-		defer rival.Wait()         //nolint:errcheck // it is killed
-		defer rival.Process.Kill() //nolint:errcheck // it is running
-	}
-	// The scheduler shares by thread, so the peak is the best of several degrees of concurrency.
+	const on, period = 20 * time.Millisecond, 120 * time.Millisecond
+	throttle := exec.Command("taskset", "-c", "1", "bash", "-c",
+		fmt.Sprintf("while kill -STOP %[1]d; do read -rt %[2]g; kill -CONT %[1]d; read -rt %[3]g; done", gateway.cmd.Process.Pid, (period-on).Seconds(), on.Seconds()))
+	throttle.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	defer must(throttle.StdinPipe()).Close() // which stays silent, so that read is a sleep
+	check(throttle.Start())
+	defer throttle.Wait()         //nolint:errcheck // it is killed
+	defer throttle.Process.Kill() //nolint:errcheck // it is running
 	e, best := small.against(gateway), sample{}
 	for _, connections := range []int{32, 256, 1024} {
 		if s := (load{size: small.size, connections: connections}).run(gateway, e, *seconds); s.rate > best.rate {
@@ -54,15 +53,15 @@ func reportOverload() {
 	perSecond := func(n *atomic.Int64) float64 { return float64(n.Load()) / length.Seconds() }
 	fmt.Printf("Overload, on 1/%d of a core: the peak is %.0f calls/s. Of %.0f/s that were due (%.1f times), it completes %.0f/s (%.0f%% of the peak; target 80%%), "+
 		"refuses %.0f/s and drops %.0f/s; %.0f/s found all %d connections waiting. From %.0f MiB resident, by fifths: %s\n",
-		rivals+1, peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
+		int(period/on), peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
 		perSecond(&f.refused), perSecond(&f.dropped), perSecond(&f.unsent), floodConnections, idle, strings.Join(fifths, ", "))
 	used = gateway.cpu() - used
 	fmt.Printf("CPU per completed call: %s at the peak, %s under overload, when it had %.1f%% of the core\n",
 		micros(best.cpu), micros(used/time.Duration(max(f.completed.Load(), 1))), 100*used.Seconds()/length.Seconds())
 }
 
-// floodConnections is more than one tenant may have calls in flight, and fits the usual range of ports.
-const floodConnections = 15_000
+// floodConnections is more than one tenant may have calls in flight, and with the backend's fits 20,000 open files.
+const floodConnections = 10_000
 
 // A flood sends each call when it is due, on a new connection if all the others are waiting.
 type flood struct {
