@@ -28,6 +28,7 @@ type release struct {
 	instances []*instance // oldest first; replaced rather than changed
 	unwanted  bool        // the registry no longer lists it
 	reshape   bool
+	tried     bool // every instance had been, when their offers were last gathered
 	offer     *catalog.Offer
 	orphaned  time.Time // since when no instance has stood behind the offer
 	listing   *catalog.Listing
@@ -115,8 +116,10 @@ func (r *release) refresh(s *server, reshape bool) bool {
 // gather joins the offers of the instances that are up, and reports whether the result is new.
 func (r *release) gather() bool {
 	var offers []*catalog.Offer
+	r.tried = true
 	for _, i := range r.instances {
-		if c := i.condition(); c.offer != nil && !c.down {
+		c := i.condition()
+		if r.tried = r.tried && c.tried; c.offer != nil && !c.down {
 			offers = append(offers, c.offer)
 		}
 	}
@@ -131,10 +134,6 @@ func (r *release) gather() bool {
 	r.offer = offer
 	r.fleet.saved.save(r.savedName(), offer)
 	return true
-}
-
-func (r *release) isTried() bool {
-	return !slices.ContainsFunc(r.instances, func(i *instance) bool { return !i.condition().tried })
 }
 
 func (r *release) forget() {

@@ -83,7 +83,7 @@ func (s *server) summarize() {
 		}
 		s.view.releases = append(s.view.releases, releaseView{edition, r.instances, r.listing})
 		s.problems = append(s.problems, r.problems(s.settings)...)
-		s.tried = s.tried && r.isTried()
+		s.tried = s.tried && r.tried
 	}
 	listed.Default, listed.Canary = s.choose()
 	if !slices.ContainsFunc(s.entry.Releases, func(r registry.Release) bool { return len(r.Instances) > 0 }) {
@@ -141,7 +141,7 @@ func (s *server) isServed(version string) bool {
 }
 
 func (s *server) isTried(version string) bool {
-	return s.has(version, (*release).isTried)
+	return s.has(version, func(r *release) bool { return r.tried })
 }
 
 func (s *server) isListed(version string) bool {

@@ -47,6 +47,7 @@ type notOpened struct{ error }
 func (e notOpened) Unwrap() error { return e.error }
 
 func newSlot(i *instance, o owner, client upstream.Client) *slot {
+	i.fleet.work.Add(1) // until it is closed for good, so that the fleet outlasts the calls that use it
 	return &slot{instance: i, owner: o, client: client}
 }
 
@@ -143,8 +144,10 @@ func (s *slot) handshake(ctx context.Context) (upstream.Session, error) {
 func (s *slot) end(forGood bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed = s.closed || forGood
-	s.endLocked()
+	if s.endLocked(); forGood && !s.closed {
+		s.closed = true
+		s.instance.fleet.work.Done()
+	}
 }
 
 func (s *slot) endLocked() {

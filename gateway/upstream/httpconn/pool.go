@@ -23,7 +23,7 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
-	maxIdle     = 256
+	maxIdle     = 4096
 	// A request that crosses the server's closing of an idle connection can be neither repeated nor
 	// known to have failed, so we let go first. Node and uvicorn close after 5 s, Gunicorn after 2 s.
 	idlePlain = 1500 * time.Millisecond
