@@ -134,9 +134,7 @@ func (l *Log) submit(r *Record, keep bool) error {
 	b := l.queue
 	place := b.add(l, r, keep)
 	l.queueMu.Unlock()
-	if place == 0 {
-		runtime.Gosched() // lets calls that are ready to run join this write
-	}
+	runtime.Gosched() // lets the calls that are ready to run join this write
 
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()

@@ -112,7 +112,12 @@ func (v Value) Int() (int64, bool) {
 }
 
 // Members returns the members of an object in their order, and nil for any other value.
-func (v Value) Members() []Member { return v.Indexed().members }
+func (v Value) Members() []Member {
+	if v.members != nil || v.raw == nil {
+		return v.members
+	}
+	return v.Indexed().members
+}
 
 // Indexed returns v with its members found, for a caller that will look at several.
 // An object that [Scan] reached is indexed already.
@@ -159,7 +164,7 @@ func (v Value) Without(names ...string) Value {
 
 func find(members []Member, name string) int {
 	for i := range members {
-		if members[i].Key.Is(name) {
+		if len(members[i].Key.raw) >= len(name)+2 && members[i].Key.Is(name) {
 			return i
 		}
 	}

@@ -61,7 +61,7 @@ var (
 
 	only    = flag.String("only", "", "run only what matches this `regexp`; beside the table's rows there are latency, idle, peak and overload")
 	rounds  = flag.Int("rounds", 3, "runs of each side, of which the median counts")
-	seconds = flag.Int("seconds", 3, "length of a run")
+	seconds = flag.Int("seconds", 2, "length of a run")
 
 	workDir, binary, backendAddress string
 )

@@ -29,7 +29,7 @@ var rows = [][]string{
 	{"gateway/cluster", "gateway/wire"},
 	{"registry", "policy", "audit", "loadbalance"},
 	{"internal/pemfile"},
-	{"", "rawjson", "internal/build", "internal/socket", "internal/yamlfile"},
+	{"", "rawjson", "internal/build", "internal/yamlfile"},
 }
 
 func roomOf(path string) (room string, row int) {
