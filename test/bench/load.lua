@@ -12,9 +12,9 @@ end
 function init(args)
   before, after = read(args[1]):match("^(.-)@ID@(.*)$")
   expected, least = args[4], tonumber(args[5])
-  local length = #before + 9 + #after
+  local header, length = read(args[2]), #before + 9 + #after
   for token in io.lines(args[3]) do
-    heads[#heads + 1] = "POST " .. wrk.path .. " HTTP/1.1\r\nHost: " .. wrk.host .. "\r\n" .. read(args[2])
+    heads[#heads + 1] = "POST " .. wrk.path .. " HTTP/1.1\r\nHost: " .. wrk.host .. "\r\n" .. header
       .. "Authorization: Bearer " .. token .. "\r\nContent-Length: " .. length .. "\r\n\r\n" .. before
   end
 end

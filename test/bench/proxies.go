@@ -101,7 +101,9 @@ type variant struct {
 	noSchema bool
 	rule     bool // one rule applies to the call
 	rest     bool
-	scale    int // so many more tenants and rules, and a twentieth as many servers, none of which the call concerns
+	// There are so many more tenants, none of which the call concerns. If crowded, each has a rule, and each twenty a server.
+	tenants int
+	crowded bool
 }
 
 func (v variant) start() *proxy {
@@ -121,8 +123,11 @@ func (v variant) start() *proxy {
 	if v.rule {
 		rules.WriteString("  - {name: short, match: [legacy/echo], when: \"args.text.startsWith('forbidden')\", effect: deny}\n")
 	}
-	for i := range v.scale {
+	for i := range v.tenants {
 		fmt.Fprintf(&tenants, "  t%d: {servers: [s%d], default_roles: [all]}\n", i, i/20)
+		if !v.crowded {
+			continue
+		}
 		fmt.Fprintf(&rules, "  - {name: r%d, tenants: [t%d], match: [s%d/echo], effect: deny}\n", i, i, i/20)
 		if i%20 == 0 {
 			server(fmt.Sprint("s", i/20), "/legacy", "")
