@@ -106,6 +106,11 @@ func TestLongStringsAreJudgedLikeShortOnes(t *testing.T) {
 		text := []byte(`{"a":` + first + `,` + key + `:[` + strings.Repeat("1,", random.IntN(3)*400) + long() + `],"z":` + last + `}`)
 		v, err := rawjson.Scan(text, rawjson.Options{Index: 1, MaxDepth: 8})
 		require.Equal(t, json.Valid(text), err == nil, "%v: %s", err, text)
+		if spaced := "\t\r\n" + string(text) + "\n"; err == nil {
+			var back string
+			require.NoError(t, json.Unmarshal(rawjson.AppendAsString(nil, []byte(spaced)), &back))
+			require.Equal(t, spaced, back)
+		}
 		if err == nil && json.Valid([]byte(first)) && json.Valid([]byte(last)) {
 			require.Equal(t, first+last, string(v.Get("a").Bytes())+string(v.Get("z").Bytes()))
 			require.Equal(t, string(text), string(rawjson.Object(v.Members()...).Bytes()))

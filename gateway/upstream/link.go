@@ -139,7 +139,7 @@ func (l *link) exchange(ctx context.Context, req *Request, params rawjson.Value,
 	in, err := l.channel.Exchange(ctx, &c.out, func(m *wire.Message) { l.receive(c, m) })
 	switch {
 	case err == nil:
-		return &Reply{Result: in.Result, Error: in.Error, buffer: in.Buffer}, nil
+		return &Reply{Result: in.Result, Error: in.Error, Buffers: [2]*wire.Buffer{in.Buffer}}, nil
 	case ctx.Err() == nil:
 		return nil, err
 	case !errors.Is(err, ErrNotSent) && (l.info.Version != wire.Modern || l.channel.Duplex()):

@@ -100,14 +100,17 @@ type Reply struct {
 	// Status is the HTTP status of a REST service's answer, and zero for any other.
 	Status int
 
-	buffer *wire.Buffer
+	// Buffers are the memory that the values view, if it is pooled.
+	Buffers [2]*wire.Buffer
 }
 
 // Release recycles the memory that the reply's values view. r may be nil.
 func (r *Reply) Release() {
 	if r != nil {
-		r.buffer.Release()
-		r.buffer = nil
+		for i, buffer := range r.Buffers {
+			buffer.Release()
+			r.Buffers[i] = nil
+		}
 	}
 }
 

@@ -144,11 +144,13 @@ func (b *backend) call(ctx context.Context, set *Set, req *upstream.Request) (*u
 	if err != nil {
 		return nil, err
 	}
-	defer body.Release()
-	if !response.OK() {
-		return &upstream.Reply{Status: response.StatusCode, Result: errorResult(b.redact(set, op.failure(response.Response, body.Bytes)))}, nil
+	reply := &upstream.Reply{Status: response.StatusCode, Buffers: [2]*wire.Buffer{body}}
+	if response.OK() {
+		reply.Result, reply.Buffers[1] = op.success(response.Response, body.Bytes)
+	} else {
+		reply.Result = errorResult(b.redact(set, op.failure(response.Response, body.Bytes)))
 	}
-	return &upstream.Reply{Status: response.StatusCode, Result: op.success(response.Response, body.Bytes)}, nil
+	return reply, nil
 }
 
 func (b *backend) notSent(set *Set, err error) *upstream.Reply {

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/htmlindex"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -22,18 +22,10 @@ var (
 	wrapperKey    = rawjson.String("result")
 )
 
-// textContent returns a content list of one text, and room behind it.
-func textContent(text []byte, room int) (content rawjson.Member, rest []byte) {
-	const start, end = `[{"type":"text","text":`, `}]`
-	out := append(make([]byte, 0, len(start)+len(text)+bytes.Count(text, []byte(`"`))+len(`""`+end)+room+16), start...)
-	out, _ = jsontext.AppendQuote(out, text) // invalid UTF-8 is replaced
-	out = append(out, end...)
-	return rawjson.Member{Key: contentKey, Value: rawjson.Raw(out[:len(out):len(out)])}, out[len(out):]
-}
+const textStart, textEnd = `[{"type":"text","text":`, `}]`
 
 func textResult(text string) rawjson.Value {
-	content, _ := textContent([]byte(text), 0)
-	return rawjson.Object(content)
+	return rawjson.Object(rawjson.Member{Key: contentKey, Value: rawjson.Array(wire.TextContent(text))})
 }
 
 func errorResult(text string) rawjson.Value {
@@ -44,37 +36,37 @@ func statusLine(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
 }
 
-// success makes the result of a 2xx reply. It keeps nothing of body.
-func (o *Operation) success(response *http.Response, body []byte) rawjson.Value {
+// success makes the result of a 2xx reply, which may view body and the buffer that it returns.
+func (o *Operation) success(response *http.Response, body []byte) (rawjson.Value, *wire.Buffer) {
 	contentType := response.Header.Get("Content-Type")
 	text, isText := asText(body, contentType)
 	switch {
 	case !isText:
-		return binaryResult(body, contentType)
+		return binaryResult(body, contentType), nil
 	case o.Success != nil:
 		worded, err := o.Success(text, response.StatusCode, response.Header)
 		if err != nil {
-			return errorResult(fmt.Sprintf("The call ran, and the service answered %s, but the answer cannot be shown: %v.", statusLine(response.StatusCode), err))
+			return errorResult(fmt.Sprintf("The call ran, and the service answered %s, but the answer cannot be shown: %v.", statusLine(response.StatusCode), err)), nil
 		}
-		return textResult(worded)
+		return textResult(worded), nil
 	case len(text) == 0:
-		return textResult(cmp.Or(o.Empty, statusLine(response.StatusCode)))
+		return textResult(cmp.Or(o.Empty, statusLine(response.StatusCode))), nil
 	}
 	return structuredResult(text, contentType)
 }
 
 // structuredResult has JSON both as text and as a value. Most clients take only an object for that, so anything else is wrapped.
-func structuredResult(text []byte, contentType string) rawjson.Value {
+func structuredResult(text []byte, contentType string) (rawjson.Value, *wire.Buffer) {
 	value, err := rawjson.Scan(text, rawjson.Options{})
 	if err != nil || value.Kind() != '{' && value.Kind() != '[' && !strings.Contains(contentType, "json") {
-		content, _ := textContent(text, 0)
-		return rawjson.Object(content)
+		return textResult(string(text)), nil
 	}
-	content, rest := textContent(text, value.Size())
-	if value = rawjson.Raw(value.Append(rest)); value.Kind() != '{' {
+	if value.Kind() != '{' {
 		value = rawjson.Object(rawjson.Member{Key: wrapperKey, Value: value})
 	}
-	return rawjson.Object(content, rawjson.Member{Key: structuredKey, Value: value})
+	buffer := wire.NewBuffer(2*len(text) + 64)
+	content := rawjson.Raw(append(rawjson.AppendAsString(append(buffer.Bytes, textStart...), text), textEnd...))
+	return rawjson.Object(rawjson.Member{Key: contentKey, Value: content}, rawjson.Member{Key: structuredKey, Value: value}), buffer
 }
 
 // failure words any other reply. A template that fails must not cost the service's own words.
