@@ -22,8 +22,6 @@ const legacyEra, modernEra = "2025-11-25", "2026-07-28"
 func TestMain(m *testing.M) {
 	switch address := os.Getenv("BACKEND"); address {
 	case "":
-		// Nacos gives its embedded database 3 s to open, which a busy machine misses.
-		_ = os.Setenv("JAVA_TOOL_OPTIONS", "-Ddb.pool.config.connectionTimeout=120000")
 		m.Run()
 	case "stdio":
 		_ = newServer(legacyEra).Run(context.Background(), &mcp.StdioTransport{})
