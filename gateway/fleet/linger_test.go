@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
+	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/registry/static"
+)
+
+func TestSavedToolsOfAServerWithNoInstanceLapse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		entry := &registry.Server{Name: "crm", Origin: registry.Origin{Kind: registry.PlainService}, Releases: []registry.Release{{}}}
+		source := static.New()
+		source.Set([]*registry.Server{entry})
+		settings, err := Prepare(Options{}, nil, nil)
+		require.NoError(t, err)
+		var latest atomic.Pointer[Snapshot]
+		f := New(Wiring{Registry: source, StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), Publish: latest.Store}, settings)
+		offer := new(catalog.Offer)
+		offer.Entries[catalog.Tools] = []catalog.Entry{{Name: "echo", Definition: rawjson.Literal(`{"name":"echo"}`)}}
+		f.saved.save((&release{server: entry.Name, origin: entry.Origin}).savedName(), offer)
+		require.NoError(t, f.saved.flush())
+
+		ctx, stop := context.WithCancel(t.Context())
+		defer synctest.Wait()
+		defer stop()
+		go f.Run(ctx)
+		time.Sleep(registry.Linger - time.Minute)
+		assert.Len(t, latest.Load().Catalog.Server("crm").Listings, 1)
+		time.Sleep(2 * time.Minute)
+		assert.Empty(t, latest.Load().Catalog.Server("crm").Listings)
+	})
+}
