@@ -85,12 +85,11 @@ type Gateway struct {
 	calls, streams, buffered budget
 	subscriptions            tally
 
-	serving  context.Context // ends when the gateway begins to drain
-	draining <-chan struct{}
-	drain    func()
-	life     context.Context // of calls that outlive their connection
-	end      context.CancelCauseFunc
-	work     sync.WaitGroup
+	serving context.Context // ends when the gateway begins to drain
+	drain   func()
+	life    context.Context // of calls that outlive their connection
+	end     context.CancelCauseFunc
+	work    sync.WaitGroup
 }
 
 // state is all that a request is judged by. A request reads it once; a change swaps in another.
@@ -119,7 +118,6 @@ func New(w Wiring, c Config) (*Gateway, error) {
 	}
 	g.state.Store(first)
 	g.serving, g.drain = context.WithCancel(context.Background())
-	g.draining = g.serving.Done()
 	if g.cluster != nil {
 		g.router = handover.NewRouter(g.cluster, w.ReplicasUseTLS, g.log)
 	}

@@ -34,7 +34,7 @@ func (v *visit) stand(ctx context.Context, seen catalog.View, changed func(notic
 			if !v.out.sendText(keepAliveText) {
 				return
 			}
-		case <-v.draining:
+		case <-v.serving.Done():
 			return
 		case <-ctx.Done():
 			return

@@ -91,7 +91,7 @@ func (s *Snapshot) route(ctx context.Context, c *Call, do func(upstream.Session)
 	}
 	credential, err := r.connection.credentials.Header(ctx, c.Caller.Tenant, c.Token)
 	header := append(append(make([]upstream.Field, 0, 4+len(c.Passed)+len(credential)), c.Passed...), upstream.Field{Name: "X-Request-Id", Value: c.RequestID})
-	if c.Header, err = r.fields(r.identify(header, c.Caller, c.Roles), credential, err); err != nil {
+	if c.Header, err = withCredential(r.identify(header, c.Caller, c.Roles), credential, err); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoInstance, err)
 	}
 	slot, err := r.tryInstances(ctx, c, do)

@@ -35,7 +35,7 @@ func (i *instance) ownClient() upstream.Client {
 	}
 	client.Header = func(ctx context.Context) ([]upstream.Field, error) {
 		header, err := i.connection.credentials.OwnHeader(ctx, i.edition.Tenant)
-		return i.fields(i.identify(nil, policy.CallerID{Tenant: i.edition.Tenant}, nil), header, err)
+		return withCredential(i.identify(nil, policy.CallerID{Tenant: i.edition.Tenant}, nil), header, err)
 	}
 	return client
 }
@@ -52,7 +52,7 @@ func (i *instance) clientFor(c *Call, o owner) upstream.Client {
 	}
 	client.Header = func(ctx context.Context) ([]upstream.Field, error) {
 		header, err := i.connection.credentials.Header(ctx, o.Caller.Tenant, token)
-		return i.fields(i.identify(nil, o.Caller, roles), header, err)
+		return withCredential(i.identify(nil, o.Caller, roles), header, err)
 	}
 	return client
 }
@@ -80,7 +80,7 @@ func (r *release) identify(fields []upstream.Field, caller policy.CallerID, role
 // escape leaves no plus sign, which Java's decoder would read as a space and Python's would not.
 func escape(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
 
-func (r *release) fields(fields []upstream.Field, credential http.Header, err error) ([]upstream.Field, error) {
+func withCredential(fields []upstream.Field, credential http.Header, err error) ([]upstream.Field, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoCredential, err)
 	}
