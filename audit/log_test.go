@@ -20,9 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/audit/verify"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 )
 
 func Example() {

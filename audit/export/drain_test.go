@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/audit/export"
 	"github.com/mcpgateway/mcp-gateway/audit/export/sink"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 )
 
 // BenchmarkDrain measures our side alone: its receivers, on loopback, throw everything away.

@@ -24,11 +24,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/audit/export"
 	"github.com/mcpgateway/mcp-gateway/audit/export/sink"
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/audit/query"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 )
 
 func Example() {

@@ -16,7 +16,7 @@ const module = "github.com/mcpgateway/mcp-gateway"
 // rows lists the rooms from the top. A room is a folder and all below it that is not listed itself.
 // It may import its own packages and those of lower rows.
 var rows = [][]string{
-	{"cmd", "examples", "test", "internal/gatewaytest"},
+	{"cmd", "examples", "test", "internal/gatewaytest", "internal/audittest"},
 	{"internal/demo"},
 	{"internal/service", "internal/doctor"},
 	{"internal/admin"},

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/audit/export/sink"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 )
 
 // collected is a log record as the Collector understood it.

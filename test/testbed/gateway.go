@@ -20,8 +20,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 	"github.com/mcpgateway/mcp-gateway/policy"
 )
 

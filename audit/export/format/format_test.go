@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/audit/export/format"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 )
 
 const denied = `{"v":1,"seq":7,"prev":"ab","time":"2027-01-02T08:15:04.123456Z","event":"tool.call","id":"e-7","replica":"gw-1","request_id":"r",` +

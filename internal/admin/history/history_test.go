@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/audit/audittest"
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/audit/query"
+	"github.com/mcpgateway/mcp-gateway/internal/audittest"
 )
 
 var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -137,18 +137,22 @@ func Large(b *testing.B, o audit.Options) (*audit.Log, int64) {
 	b.Helper()
 	mib, _ := strconv.Atoi(os.Getenv("AUDIT_BENCH_MIB"))
 	log := Open(b, o)
-	var size int64
-	for size < int64(cmp.Or(mib, 64))<<20 {
+	for Size(b, log.Dir()) < int64(cmp.Or(mib, 64))<<20 {
 		Calls(b, log, 2000)
-		files, err := logfile.List(log.Dir())
-		require.NoError(b, err)
-		size = 0
-		for _, f := range files {
-			info, err := os.Stat(f.Path)
-			require.NoError(b, err)
-			size += info.Size()
-		}
 	}
 	require.NoError(b, log.Close())
-	return log, size
+	return log, Size(b, log.Dir())
+}
+
+// Size returns the bytes of a log's files.
+func Size(t testing.TB, dir string) (size int64) {
+	t.Helper()
+	files, err := logfile.List(dir)
+	require.NoError(t, err)
+	for _, f := range files {
+		info, err := os.Stat(f.Path)
+		require.NoError(t, err)
+		size += info.Size()
+	}
+	return size
 }
