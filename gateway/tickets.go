@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/policy/jsonvalue"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -55,11 +55,8 @@ func newTicketOffice() *ticketOffice {
 
 // binding is what a ticket is good for: this caller, this item, and these arguments in any order.
 func (c *call) binding() []byte {
-	args, _ := jsontext.AppendFormat(nil, c.args.Bytes(), jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true))
-	if len(args) == 0 {
-		args = []byte("{}")
-	}
-	sum := sha256.Sum256(fmt.Appendf(args, "%q%q", c.identity.CallerID, []string{c.op.method, c.item.Server, c.item.Name}))
+	args := jsonvalue.Digest(c.args)
+	sum := sha256.Sum256(fmt.Appendf(args[:], "%q%q", c.identity.CallerID, []string{c.op.method, c.item.Server, c.item.Name}))
 	return sum[:]
 }
 

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/mcpgateway/mcp-gateway/gateway/schema"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy"
@@ -69,10 +67,7 @@ type Digest [sha256.Size]byte
 
 func (d Digest) String() string { return hex.EncodeToString(d[:]) }
 
-func digestOf(definition rawjson.Value) Digest {
-	canonical, _ := jsontext.AppendFormat(nil, definition.Bytes(), jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
-	return sha256.Sum256(canonical)
-}
+func digestOf(definition rawjson.Value) Digest { return sha256.Sum256(definition.Canonical()) }
 
 // List returns the list that the item belongs to.
 func (i *Item) List() List { return i.list }
