@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 // What needs a Redis is tested in test/redis.
@@ -50,7 +51,7 @@ func TestKeysFollowTheSecretsAndDifferByPurpose(t *testing.T) {
 
 func TestValidateNamesEachKey(t *testing.T) {
 	require.NoError(t, cluster.Options{Redis: "redis://:p%40ss@redis:6379/2", Secret: secret}.Validate())
-	err := cluster.Options{Redis: "redis:6379", RedisTLS: &cluster.TLS{}, Name: "{a}", PreviousSecrets: []string{"x"}, Advertise: "0.0.0.0:80"}.Validate()
+	err := cluster.Options{Redis: "redis:6379", RedisTLS: &tlsclient.Options{}, Name: "{a}", PreviousSecrets: []string{"x"}, Advertise: "0.0.0.0:80"}.Validate()
 	for _, key := range []string{"redis:", "redis_tls:", "name:", "secret:", "previous_secrets[0]:", "advertise:"} {
 		assert.ErrorContains(t, err, key)
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mcpgateway/mcp-gateway/internal/pemfile"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 // Options are the cluster section of gateway.yaml.
@@ -22,7 +22,7 @@ type Options struct {
 	// RedisCluster says that the URL names nodes of a Redis Cluster.
 	RedisCluster bool `yaml:"redis_cluster"`
 	// RedisTLS gives the authority and the client certificate for rediss://.
-	RedisTLS *TLS `yaml:"redis_tls"`
+	RedisTLS *tlsclient.Options `yaml:"redis_tls"`
 	// Name keeps apart gateways that share a Redis. The default is mcp-gateway.
 	Name string `yaml:"name"`
 	// Secret seals what replicas hand to clients, to Redis and to each other. It has 32 bytes or more.
@@ -33,18 +33,11 @@ type Options struct {
 	Advertise string `yaml:"advertise"`
 }
 
-// TLS says whom to trust, and who we are.
-type TLS struct {
-	CAFile   string `yaml:"ca_file" path:"true"`
-	CertFile string `yaml:"cert_file" path:"true"`
-	KeyFile  string `yaml:"key_file" path:"true"`
-}
-
 const shortestSecret = 32
 
 // Validate reports every setting that is wrong.
 func (o Options) Validate() error {
-	var errs []error
+	errs := []error{yamlfile.Under("redis_tls", o.RedisTLS.Validate())}
 	check := func(ok bool, path, problem string) {
 		if !ok {
 			errs = append(errs, yamlfile.Errorf(path, "%s", problem))
@@ -54,7 +47,6 @@ func (o Options) Validate() error {
 		check(false, "redis", err.Error())
 	}
 	check(o.RedisTLS == nil || strings.HasPrefix(o.Redis, "rediss://"), "redis_tls", "is set, so redis must begin with rediss://")
-	check(o.RedisTLS == nil || (o.RedisTLS.CertFile == "") == (o.RedisTLS.KeyFile == ""), "redis_tls", "needs both cert_file and key_file, or neither")
 	check(!strings.ContainsAny(o.Name, "{} "), "name", "must have no braces or spaces")
 	check(len(o.Secret) >= shortestSecret, "secret", "must have 32 bytes or more; `openssl rand -hex 32` makes one")
 	for i, secret := range o.PreviousSecrets {
@@ -99,17 +91,10 @@ func (o Options) parse() (func(*tls.Config) redis.UniversalClient, error) {
 	}, err
 }
 
-func (o Options) tlsConfig() (config *tls.Config, err error) {
+func (o Options) tlsConfig() (*tls.Config, error) {
 	if !strings.HasPrefix(o.Redis, "rediss://") {
 		return nil, nil
 	}
-	config = &tls.Config{MinVersion: tls.VersionTLS12}
-	if o.RedisTLS == nil {
-		return config, nil
-	}
-	if config.RootCAs, _, err = pemfile.Roots(o.RedisTLS.CAFile); err == nil && o.RedisTLS.CertFile != "" {
-		config.Certificates = make([]tls.Certificate, 1)
-		config.Certificates[0], err = pemfile.KeyPair(o.RedisTLS.CertFile, o.RedisTLS.KeyFile)
-	}
+	config, err := o.RedisTLS.Load()
 	return config, yamlfile.Under("redis_tls", err)
 }

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/mcpgateway/mcp-gateway/internal/pemfile"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 )
 
@@ -43,7 +42,7 @@ func New(opts Options) (*Source, error) {
 	}
 	var tlsErr, oauthErr error
 	if opts.TLS != nil {
-		s.tls, tlsErr = opts.TLS.load()
+		s.tls, tlsErr = opts.TLS.Load()
 	}
 	if opts.OAuth != nil {
 		s.tokens, oauthErr = newTokens(*opts.OAuth, s.secrets)
@@ -61,22 +60,6 @@ func overlay(base http.Header, more map[string]string) http.Header {
 		h.Set(name, strings.TrimSpace(value))
 	}
 	return h
-}
-
-func (t *TLS) load() (*tls.Config, error) {
-	roots, _, err := pemfile.Roots(t.CAFile)
-	if err != nil {
-		return nil, yamlfile.Under("ca_file", err)
-	}
-	config := &tls.Config{RootCAs: roots}
-	if t.CertFile != "" {
-		pair, err := pemfile.KeyPair(t.CertFile, t.KeyFile)
-		if err != nil {
-			return nil, err
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 // Header returns the headers for a caller's request. They are shared and must

@@ -20,6 +20,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 const clientSecret = "s3cret/of+client"
@@ -223,13 +225,13 @@ func TestMutualTLS(t *testing.T) {
 	private, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
 	require.NoError(t, err)
 	cert, key := write("CERTIFICATE", server.Certificate().Raw), write("PRIVATE KEY", private)
-	for files, works := range map[TLS]bool{{cert, cert, key}: true, {CAFile: cert}: false, {"", cert, key}: false} {
+	for files, works := range map[tlsclient.Options]bool{{CAFile: cert, CertFile: cert, KeyFile: key}: true, {CAFile: cert}: false, {CertFile: cert, KeyFile: key}: false} {
 		resp, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: newSource(t, Options{TLS: &files}).TLS()}}).Get(server.URL)
 		if assert.Equal(t, works, err == nil, err) && works {
 			resp.Body.Close()
 		}
 	}
-	_, err = New(Options{TLS: &TLS{CAFile: key}})
+	_, err = New(Options{TLS: &tlsclient.Options{CAFile: key}})
 	assert.ErrorContains(t, err, "tls.ca_file: "+key+" holds no certificate")
 }
 
@@ -247,7 +249,8 @@ func TestWrongOptionsNameTheKeyAndNotTheValue(t *testing.T) {
 		"tenant_headers: takes tenants by name":                     {TenantHeaders: map[string]map[string]string{"*": nil}},
 		"oauth.token_url: must be a URL":                            {OAuth: oauth("https://gw:hunter2@a", false)},
 		"oauth.client_secret: is required":                          {OAuth: &OAuth{}},
-		"tls: needs":                                                {TLS: &TLS{CertFile: "a"}},
+		"tls: needs":                                                {TLS: &tlsclient.Options{}},
+		"tls.cert_file: needs key_file":                             {TLS: &tlsclient.Options{CertFile: "a"}},
 	} {
 		err := opts.Validate()
 		require.ErrorContains(t, err, want)

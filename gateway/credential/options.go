@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 // Options say how the gateway proves itself to one server. The zero value sends nothing.
@@ -21,7 +22,7 @@ type Options struct {
 	// TenantHeaders are added to Headers for a tenant's calls, and win over them.
 	TenantHeaders map[string]map[string]string `yaml:"tenant_headers"`
 	OAuth         *OAuth                       `yaml:"oauth"`
-	TLS           *TLS                         `yaml:"tls"`
+	TLS           *tlsclient.Options           `yaml:"tls"`
 }
 
 // OAuth gets the server's bearer token by the client credentials grant.
@@ -39,13 +40,6 @@ type OAuth struct {
 	Exchange bool `yaml:"exchange"`
 	// CAFile replaces the system's roots for TokenURL.
 	CAFile string `yaml:"ca_file" path:"true"`
-}
-
-// TLS gives the roots that the server's certificate must chain to, and a client certificate.
-type TLS struct {
-	CAFile   string `yaml:"ca_file" path:"true"`
-	CertFile string `yaml:"cert_file" path:"true"`
-	KeyFile  string `yaml:"key_file" path:"true"`
 }
 
 // Configured reports whether the server is given anything that an impostor must not get.
@@ -68,9 +62,10 @@ func (o Options) Validate() error {
 	if o.OAuth != nil {
 		errs = append(errs, yamlfile.Under("oauth", o.OAuth.validate()))
 	}
-	if t := o.TLS; t != nil && (*t == TLS{} || (t.CertFile == "") != (t.KeyFile == "")) {
+	if o.TLS != nil && *o.TLS == (tlsclient.Options{}) {
 		errs = append(errs, yamlfile.Errorf("tls", "needs ca_file, or both cert_file and key_file, or all three"))
 	}
+	errs = append(errs, yamlfile.Under("tls", o.TLS.Validate()))
 	return errors.Join(errs...)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/credential"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 // Settings are options that have been checked, with their files read, so that applying them cannot fail.
@@ -95,7 +96,7 @@ func (c *connection) sameAs(other *connection) bool {
 }
 
 // digestFiles lets a reload notice a renewed certificate. One that cannot be read is reported when it is loaded.
-func digestFiles(t *credential.TLS) (sum [sha256.Size]byte) {
+func digestFiles(t *tlsclient.Options) (sum [sha256.Size]byte) {
 	if t != nil {
 		for _, path := range []string{t.CAFile, t.CertFile, t.KeyFile} {
 			content, _ := os.ReadFile(path)

@@ -11,6 +11,8 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/common/security"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 func login(password string) func(*Options) {
@@ -76,13 +78,13 @@ func TestCertificatesAreChecked(t *testing.T) {
 	f.list(public, "crm", "a")
 	authority := filepath.Join(t.TempDir(), "ca.pem")
 	require.NoError(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: f.web.Certificate().Raw}), 0o600))
-	f.watch(t, func(o *Options) { o.TLS = &TLS{CAFile: authority} }).AwaitServers(t, crm)
+	f.watch(t, func(o *Options) { o.TLS = &tlsclient.Options{CAFile: authority} }).AwaitServers(t, crm)
 
 	untrusting := f.client(t, login("secret"))
 	assert.ErrorContains(t, untrusting.cluster.Login(), "certificate")
 	f.watch(t).AwaitProblem(t, "certificate")
 
-	_, err := New(Options{Addresses: []string{"localhost"}, TLS: &TLS{CertFile: authority, KeyFile: authority}})
+	_, err := New(Options{Addresses: []string{"localhost"}, TLS: &tlsclient.Options{CertFile: authority, KeyFile: authority}})
 	assert.ErrorContains(t, err, "nacos.tls.cert_file")
 }
 

@@ -38,7 +38,7 @@ func New(o Options) (*Client, error) {
 	nodes, _ := o.nodes() // validated above
 	settings := remote.Settings{Nodes: nodes, Username: o.Username, Password: o.Password, AccessKey: o.AccessKey, SecretKey: o.SecretKey}
 	if o.TLS != nil {
-		settings.CAFile, settings.CertFile, settings.KeyFile = o.TLS.CAFile, o.TLS.CertFile, o.TLS.KeyFile
+		settings.TLS = *o.TLS
 	}
 	cluster, err := remote.NewCluster(settings)
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/registry/internal/ident"
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 const (
@@ -39,8 +40,8 @@ type Options struct {
 	Password  string   `yaml:"password"`
 	AccessKey string   `yaml:"access_key"`
 	SecretKey string   `yaml:"secret_key"`
-	// TLS, like an https address, turns on TLS for both the HTTP and the gRPC port.
-	TLS *TLS `yaml:"tls"`
+	// TLS, like an https address, turns on TLS for both the HTTP and the gRPC port. The system's authorities stay trusted.
+	TLS *tlsclient.Options `yaml:"tls"`
 	// PollInterval is how often new servers are looked for. The default is 5 s.
 	PollInterval time.Duration `yaml:"poll_interval"`
 	// AllowNetworks lists the loopback addresses or ranges that servers may have although Nacos is elsewhere.
@@ -54,14 +55,6 @@ type Options struct {
 	StateDir string                `yaml:"-"`
 	Logger   *slog.Logger          `yaml:"-"`
 	Metrics  prometheus.Registerer `yaml:"-"`
-}
-
-// TLS says whom to trust, and who we are. Certificates are always checked.
-type TLS struct {
-	// CAFile is trusted beside the system's authorities.
-	CAFile   string `yaml:"ca_file" path:"true"`
-	CertFile string `yaml:"cert_file" path:"true"`
-	KeyFile  string `yaml:"key_file" path:"true"`
 }
 
 // Self is how the gateway appears in Nacos.
@@ -84,6 +77,7 @@ func (o Options) Validate() error {
 	errs := []error{err, networksErr,
 		together("username", o.Username, "password", o.Password),
 		together("access_key", o.AccessKey, "secret_key", o.SecretKey),
+		yamlfile.Under("tls", o.TLS.Validate()),
 	}
 	for i, namespace := range o.Namespaces {
 		errs = append(errs, yamlfile.Under(fmt.Sprintf("namespaces[%d]", i), ident.Namespace(namespace)))
@@ -93,9 +87,6 @@ func (o Options) Validate() error {
 	}
 	if o.PollInterval != 0 && o.PollInterval < minPollInterval {
 		errs = append(errs, yamlfile.Errorf("poll_interval", "must be at least %s, such as 5s", minPollInterval))
-	}
-	if o.TLS != nil {
-		errs = append(errs, yamlfile.Under("tls", together("cert_file", o.TLS.CertFile, "key_file", o.TLS.KeyFile)))
 	}
 	if o.Register != nil {
 		errs = append(errs, yamlfile.Under("register", o.Register.validate()))

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpgateway/mcp-gateway/registry/nacos/internal/remote"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
@@ -35,10 +36,10 @@ func TestWrongOptionsSayWhatToChange(t *testing.T) {
 		"is not a port":         {Addresses: []string{"nacos:x"}},
 		"has the scheme":        {Addresses: []string{"grpc://nacos"}},
 		"cannot exist":          {Addresses: []string{"nacos:65000"}},
-		"although tls is set":   {Addresses: []string{"http://nacos"}, TLS: &TLS{}},
+		"although tls is set":   {Addresses: []string{"http://nacos"}, TLS: &tlsclient.Options{}},
 		"needs password":        {Addresses: one, Username: "u"},
 		"needs access_key":      {Addresses: one, SecretKey: "hunter2"},
-		"needs key_file":        {Addresses: one, TLS: &TLS{CertFile: "c"}},
+		"needs key_file":        {Addresses: one, TLS: &tlsclient.Options{CertFile: "c"}},
 		"not its display name":  {Addresses: one, Namespaces: []string{"My Team"}},
 		"each group exactly":    {Addresses: one, Groups: []string{"*"}},
 		"at least":              {Addresses: one, PollInterval: 5},

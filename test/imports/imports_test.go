@@ -28,6 +28,7 @@ var rows = [][]string{
 	{"gateway/auth", "gateway/credential", "gateway/limit", "gateway/approval", "gateway/pin", "gateway/schema", "gateway/search", "gateway/tracing"},
 	{"gateway/cluster", "gateway/wire"},
 	{"registry", "policy", "audit", "loadbalance"},
+	{"tlsclient"},
 	{"internal/pemfile"},
 	{"", "rawjson", "internal/build", "internal/yamlfile"},
 }

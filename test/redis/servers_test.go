@@ -16,6 +16,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	gt "github.com/mcpgateway/mcp-gateway/internal/gatewaytest"
 	"github.com/mcpgateway/mcp-gateway/test/testbed"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 func TestLoneGateway(t *testing.T) { runSuite(t, cluster.Options{}) }
@@ -32,11 +33,11 @@ func TestTLSWithAClientCertificateAndAPassword(t *testing.T) {
 	require.NoError(t, err, string(output))
 	server := testbed.StartRedis(t, "port 0", "tls-port $PORT", "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert,
 		"user default off", "user gateway on >p@ss ~{test}:* +@all -@dangerous +info")
-	url, trust := "rediss://gateway:p%40ss@"+server.Addr, &cluster.TLS{CAFile: cert, CertFile: cert, KeyFile: key}
+	url, trust := "rediss://gateway:p%40ss@"+server.Addr, &tlsclient.Options{CAFile: cert, CertFile: cert, KeyFile: key}
 	runSuite(t, cluster.Options{Redis: url, RedisTLS: trust, Name: "test"})
 
 	for _, wrong := range []cluster.Options{
-		{Redis: url, RedisTLS: &cluster.TLS{CertFile: cert, KeyFile: key}, Name: "test"},
+		{Redis: url, RedisTLS: &tlsclient.Options{CertFile: cert, KeyFile: key}, Name: "test"},
 		{Redis: "rediss://gateway:wrong@" + server.Addr, RedisTLS: trust, Name: "test"},
 	} {
 		assert.ErrorIs(t, join(t, wrong, approval.Options{}).accept("1"), cluster.ErrUnavailable)

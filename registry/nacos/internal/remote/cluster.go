@@ -24,6 +24,8 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/common/security"
 	"github.com/nacos-group/nacos-sdk-go/v2/util"
 	"go.uber.org/zap"
+
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 const (
@@ -44,10 +46,10 @@ var (
 
 // Settings say where a Nacos is and how to log in.
 type Settings struct {
-	Nodes                     []Node
-	Username, Password        string
-	AccessKey, SecretKey      string
-	CAFile, CertFile, KeyFile string
+	Nodes                []Node
+	Username, Password   string
+	AccessKey, SecretKey string
+	TLS                  tlsclient.Options
 }
 
 // A Cluster is one Nacos, of one or more nodes. It is safe for concurrent use.
@@ -81,10 +83,11 @@ func NewCluster(s Settings) (*Cluster, error) {
 	return &Cluster{settings: s, http: client, credentials: newCredentials(s, client)}, nil
 }
 
+// tlsConfig reads the files just as the SDK will, which ends the process over one that only [tlsclient.Options.Load] can read.
 func (s Settings) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{}
-	if s.CAFile != "" {
-		authorities, err := os.ReadFile(s.CAFile)
+	if s.TLS.CAFile != "" {
+		authorities, err := os.ReadFile(s.TLS.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("reading nacos.tls.ca_file: %w", err)
 		}
@@ -92,11 +95,11 @@ func (s Settings) tlsConfig() (*tls.Config, error) {
 			return nil, err
 		}
 		if !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("nacos.tls.ca_file %s holds no PEM certificate", s.CAFile)
+			return nil, fmt.Errorf("nacos.tls.ca_file %s holds no PEM certificate", s.TLS.CAFile)
 		}
 	}
-	if s.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
+	if s.TLS.CertFile != "" {
+		certificate, err := tls.LoadX509KeyPair(s.TLS.CertFile, s.TLS.KeyFile)
 		if err != nil {
 			return nil, fmt.Errorf("reading nacos.tls.cert_file and key_file: %w", err)
 		}

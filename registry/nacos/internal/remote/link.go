@@ -81,7 +81,7 @@ func (c *Cluster) newRPCClient(ctx context.Context, node Node, module string) (*
 	if err != nil {
 		return nil, err
 	}
-	s := c.settings
+	s := c.settings.TLS
 	security := &constant.TLSConfig{Appointed: true, Enable: node.TLS, CaFile: s.CAFile, CertFile: s.CertFile, KeyFile: s.KeyFile}
 	labels := map[string]string{constant.LABEL_SOURCE: constant.LABEL_SOURCE_SDK, constant.LABEL_MODULE: module, constant.APPNAME_HEADER: "mcp-gateway"}
 	sdkClients.Lock()
