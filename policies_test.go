@@ -15,12 +15,12 @@ func TestExamplePolicyLoadsWithNoWarning(t *testing.T) {
 	p, err := policy.Parse("policies.yaml", []byte(mcpgateway.ExamplePolicy))
 	require.NoError(t, err)
 	assert.Empty(t, p.Warnings())
-	assert.Empty(t, p.Unmatched(slices.Values([]policy.Item{
+	assert.Empty(t, p.Unmatched(slices.Chunk([]policy.Item{
 		{Server: "crm", Name: "query_customer"},
 		{Server: "crm", Name: "export_customers"},
 		{Server: "crm", Name: "delete_customer"},
 		{Server: "kb", Name: "search"},
 		{Server: "billing", Name: "list_invoices", Hints: policy.ReadOnly},
 		{Server: "billing", Name: "refund"},
-	})))
+	}, 1)))
 }

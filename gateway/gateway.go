@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -22,7 +21,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/approval"
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
-	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/handover"
@@ -80,7 +78,7 @@ type Gateway struct {
 
 	swapping sync.Mutex
 	state    atomic.Pointer[state]
-	warned   map[string]bool // under swapping
+	reviewed review // under swapping
 
 	calls, streams, buffered budget
 	subscriptions            tally
@@ -193,32 +191,6 @@ func (g *Gateway) swapLocked(next *state) {
 	if next.fleet.Ready && (!before.fleet.Ready || next.policy != before.policy || next.fleet.Catalog != before.fleet.Catalog) {
 		g.reviewLocked(next)
 	}
-}
-
-// reviewLocked holds the policy against the catalog, and says once what does not fit.
-func (g *Gateway) reviewLocked(s *state) {
-	warned := make(map[string]bool)
-	warn := func(message string, args ...any) {
-		key := fmt.Sprint(message, args)
-		if warned[key] = true; !g.warned[key] {
-			g.log.Warn(message, args...)
-		}
-	}
-	if len(s.fleet.Catalog.Servers()) > 0 { // with none, every pattern would look misspelt
-		for _, warning := range s.policy.Unmatched(s.fleet.Catalog.Offered()) {
-			warn(warning.String())
-		}
-	}
-	for _, problem := range s.fleet.Unseen(s.policy) {
-		warn(problem.Cause, "server", problem.Server, "fix", problem.Fix)
-	}
-	g.warned = warned
-
-	var tools []string
-	for tool := range s.fleet.Catalog.All(catalog.Tools) {
-		tools = append(tools, tool.String())
-	}
-	g.audit.SetTools(tools)
 }
 
 func (g *Gateway) expireSessions() {

@@ -24,6 +24,7 @@ type Access struct {
 	roles     []*role
 	roleNames []string
 	blocked   *Decision // set if the caller is blocked outright
+	outside   *Decision // for a server that is not among the tenant's
 	blocks    []scoped[*Decision]
 	limits    []scoped[*Limit]
 	rules     []scoped[*Rule]
@@ -72,17 +73,6 @@ func (p *Policy) classOf(t *tenant, c *Caller) *Access {
 	return p.classes.put(string(key), p.newAccess(hex.EncodeToString(key), t, c, roles), maxClasses+4*len(p.tenants))
 }
 
-// appendClass appends all that the set can tell about a name.
-func (s *nameSet) appendClass(key []byte, name string) []byte {
-	key = binary.AppendUvarint(key, uint64(s.literals[name]))
-	for i, g := range s.globs {
-		if g.matches(name) {
-			key = binary.AppendUvarint(key, uint64(i+1))
-		}
-	}
-	return key
-}
-
 func (p *Policy) effectiveRoles(roles []int, t *tenant, claimed []string) []int {
 	roles = append(roles, t.defaults...)
 	for _, name := range claimed {
@@ -96,6 +86,7 @@ func (p *Policy) effectiveRoles(roles []int, t *tenant, claimed []string) []int 
 
 func (p *Policy) newAccess(class string, t *tenant, c *Caller, roles []int) *Access {
 	a := &Access{policy: p, key: p.version + "-" + class, tenant: t}
+	a.outside = &Decision{Rule: t.name + ": not in servers", Line: t.line}
 	for _, i := range roles {
 		a.roles = append(a.roles, p.roles[i])
 		a.roleNames = append(a.roleNames, p.roles[i].name)

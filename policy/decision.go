@@ -51,7 +51,7 @@ func (a *Access) Decide(item Item) *Decision {
 	if d != nil {
 		return d
 	}
-	if d = a.decide(newTarget(item)); d == notAllowed || d == a.tenant.outside {
+	if d = a.decide(newTarget(item)); d == notAllowed || d == a.outside {
 		return d // most of a large catalog, which would crowd out what is called
 	}
 	return memo.put(key, d, maxDecisions)
@@ -68,7 +68,7 @@ func (a *Access) decide(t *target) *Decision {
 
 func (a *Access) decideUnblocked(t *target) *Decision {
 	if !a.tenant.servers.has(t.Server) {
-		return a.tenant.outside
+		return a.outside
 	}
 	for _, r := range a.roles {
 		if e := r.deny.find(t, restricts); e != nil {

@@ -60,7 +60,8 @@ func (p *Policy) Explain(c *Caller, item Item, args rawjson.Value, now time.Time
 	v := d.without(open).Judge(c, item, args, now)
 	e.DependsOnArguments = v.Effect != Deny && slices.ContainsFunc(d.Rules, open)
 	e.Outcome, e.Visible, e.Reason = v.Effect.outcome(), d.Allowed, because(d, v)
-	if e.Rule, e.Line = d.Rule, d.Line; v.Effect != None {
+	e.Rule, e.Line = d.Rule, d.Line
+	if v.Effect != None {
 		e.Rule, e.Line = v.Rule, v.Line
 	}
 	for _, l := range d.Limits {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 )
@@ -34,8 +35,9 @@ func (g glob) matches(s string) bool {
 }
 
 // A nameSet is a list of names and globs. Nil is a list that was left out, which has every name.
+// Most have a name or two, and a policy may have tens of thousands, so it holds no map.
 type nameSet struct {
-	literals map[string]uint32 // to a number from 1, which stands for the name in a class key
+	literals []string // sorted
 	globs    []glob
 }
 
@@ -44,28 +46,42 @@ func newNameSet(names []string) *nameSet {
 		return nil
 	}
 	s := new(nameSet)
-	s.add(names)
-	return s
-}
-
-func (s *nameSet) add(names []string) {
-	if s.literals == nil {
-		s.literals = make(map[string]uint32, len(names))
-	}
-	for _, name := range names {
-		switch g := newGlob(name); {
-		case g.isLiteral() && s.literals[name] == 0:
-			s.literals[name] = uint32(len(s.literals) + 1)
-		case !g.isLiteral() && !slices.ContainsFunc(s.globs, func(old glob) bool { return slices.Equal(old, g) }):
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if g := newGlob(name); g.isLiteral() {
+			s.literals = append(s.literals, name)
+		} else {
 			s.globs = append(s.globs, g)
 		}
 	}
+	return s
+}
+
+// number returns the place of a name that is written out, from 1, or else zero.
+func (s *nameSet) number(name string) int {
+	if i, found := slices.BinarySearch(s.literals, name); found {
+		return i + 1
+	}
+	return 0
 }
 
 func (s *nameSet) has(name string) bool {
-	return s == nil || s.literals[name] != 0 || slices.ContainsFunc(s.globs, func(g glob) bool { return g.matches(name) })
+	return s == nil || s.number(name) != 0 || slices.ContainsFunc(s.globs, func(g glob) bool { return g.matches(name) })
 }
 
 func (s *nameSet) hasAny(names []string) bool {
 	return s == nil || slices.ContainsFunc(names, s.has)
+}
+
+// appendClass appends all that the set can tell about a name.
+func (s *nameSet) appendClass(key []byte, name string) []byte {
+	if s == nil {
+		return key
+	}
+	key = binary.AppendUvarint(key, uint64(s.number(name)))
+	for i, g := range s.globs {
+		if g.matches(name) {
+			key = binary.AppendUvarint(key, uint64(i+1))
+		}
+	}
+	return key
 }

@@ -24,6 +24,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 		},
 		limitIDs:   map[string]int{},
 		conditions: map[string]*condition{},
+		parsed:     map[string]*pattern{},
 	}
 	var err error
 	c.source, err = yamlfile.Decode(name, text, &c.spec, yamlfile.Options{})
@@ -34,7 +35,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if err := c.source.Locate(errors.Join(err, errors.Join(c.problems...))); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(c.patterns, func(a, b *pattern) int { return cmp.Compare(a.line, b.line) })
+	slices.SortStableFunc(c.patterns, func(a, b writtenPattern) int { return cmp.Compare(a.line, b.line) })
 	slices.SortStableFunc(c.warnings, func(a, b Warning) int { return cmp.Compare(a.Line, b.Line) })
 	return c.Policy, nil
 }
@@ -51,7 +52,12 @@ type compiler struct {
 	problems   []error
 	openGroups []string // being compiled, outermost first
 	limitIDs   map[string]int
+
+	// What is written the same is compiled once.
 	conditions map[string]*condition
+	parsed     map[string]*pattern
+
+	namedSubjects, namedAgents []string
 }
 
 func (c *compiler) fail(path, format string, args ...any) {
@@ -111,6 +117,7 @@ func (c *compiler) compile() {
 		}
 		c.blocks = append(c.blocks, selected[*Decision]{c.selector(path, spec.Selector, restricts), d})
 	}
+	c.subjects, c.agents = newNameSet(c.namedSubjects), newNameSet(c.namedAgents)
 }
 
 func (c *compiler) group(name string) entries {
@@ -172,8 +179,9 @@ func (c *compiler) pattern(path, text string, s stance) *pattern {
 	if p.hint != 0 && s == grants && !p.server.isLiteral() {
 		c.fail(path, `a server can claim any hint, so name each one whose hints you trust, as in "billing/hint:read-only"`)
 	}
-	p.line = c.source.Line(path)
-	c.patterns = append(c.patterns, p)
+	p = cmp.Or(c.parsed[p.text], p)
+	c.parsed[p.text] = p
+	c.patterns = append(c.patterns, writtenPattern{p, c.source.Line(path)})
 	return p
 }
 
@@ -192,7 +200,8 @@ func (c *compiler) compileRoles() {
 		mention(t.Roles)
 	}
 	for _, s := range c.selectorSpecs() {
-		if mention(s.Choice.Roles); s.Except != nil {
+		mention(s.Choice.Roles)
+		if s.Except != nil {
 			mention(s.Except.Roles)
 		}
 	}
@@ -243,6 +252,7 @@ func (c *compiler) compileTenant(name string, spec tenantSpec) {
 		}
 	}
 	t := c.addTenant(name, spec.Servers, c.source.Line(path+".servers"))
+	c.members = append(c.members, t)
 	t.claimable, t.versions = newNameSet(spec.Roles), spec.Versions
 	c.warnOfUndefinedRoles(path+".roles", spec.Roles)
 	for path, role := range each(path+".default_roles", spec.DefaultRoles) {
@@ -260,8 +270,7 @@ func (c *compiler) compileTenant(name string, spec tenantSpec) {
 }
 
 func (c *compiler) addTenant(name string, servers []string, line int) *tenant {
-	t := &tenant{name: name, index: len(c.tenants), servers: new(nameSet), outside: &Decision{Rule: name + ": not in servers", Line: line}}
-	t.servers.add(servers)
+	t := &tenant{name: name, index: len(c.tenants), servers: cmp.Or(newNameSet(servers), new(nameSet)), line: line}
 	c.tenants[name] = t
 	return t
 }
@@ -307,8 +316,8 @@ func (c *compiler) choice(path string, spec choiceSpec, s stance) choice {
 	if !strings.HasPrefix(path, "admins") { // there a misspelling grants nothing
 		c.warnOfUndefinedRoles(path+".roles", spec.Roles)
 	}
-	c.subjects.add(spec.Subjects)
-	c.agents.add(spec.Agents)
+	c.namedSubjects = append(c.namedSubjects, spec.Subjects...)
+	c.namedAgents = append(c.namedAgents, spec.Agents...)
 	c.tokens.add(spec.TokenIDs)
 	return choice{
 		match:   c.entries(path+".match", spec.Match, s),
@@ -345,7 +354,8 @@ func (c *compiler) compileRules() {
 			c.fail(path+".name", "the rule on line %d has this name too; the audit log needs them to differ", first)
 		}
 		lines[r.Name] = r.Line
-		if r.Effect = Effect(max(slices.Index(effectNames[:], spec.Effect), 0)); r.Effect == None {
+		r.Effect = Effect(max(slices.Index(effectNames[:], spec.Effect), 0))
+		if r.Effect == None {
 			c.fail(path+".effect", "must be deny, approve or confirm")
 		}
 		if spec.When != nil {

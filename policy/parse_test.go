@@ -159,7 +159,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		if i, err := ParseItem(name); err == nil {
-			assert.Subset(t, p.Tenants(), p.TenantsThatSee(i))
+			assert.Equal(t, p.Shows(i, p.Tenants()), p.Shows(i, p.TenantsThatReach(i.Server)))
 		}
 	})
 }

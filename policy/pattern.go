@@ -8,7 +8,6 @@ import (
 // A pattern names a set of items, such as "crm/query_*".
 type pattern struct {
 	text   string
-	line   int
 	server glob
 	whole  bool // covers all that the server has, of every kind
 	kind   Kind

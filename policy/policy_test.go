@@ -225,8 +225,8 @@ func TestGroupsNest(t *testing.T) {
 
 func TestUnmatchedPatternsAreReported(t *testing.T) {
 	var got []string
-	for _, w := range load(t, sample).Unmatched(slices.Values([]Item{
-		item("crm/query_x"), item("crm/export_x"), item("crm/remove_x"), item("kb/search"), item("billing/refund"), item("hr/prompt:hi"),
+	for _, w := range load(t, sample).Unmatched(slices.Values([][]Item{
+		{item("crm/query_x")}, {item("crm/export_x"), item("crm/remove_x")}, {item("kb/search")}, {item("billing/refund")}, {item("hr/prompt:hi")}, {},
 	})) {
 		got = append(got, strings.Split(w.String(), " matches")[0])
 	}
@@ -235,11 +235,12 @@ func TestUnmatchedPatternsAreReported(t *testing.T) {
 	}, got)
 }
 
-func TestTenantsThatSee(t *testing.T) {
+func TestShowsAsksEveryRoleOfEachTenant(t *testing.T) {
 	p := load(t, sample)
-	assert.Equal(t, []string{"acme", "globex"}, p.TenantsThatSee(item("kb/search")))
-	assert.Equal(t, []string{"globex"}, p.TenantsThatSee(item("crm/delete_customer")))
-	assert.Empty(t, p.TenantsThatSee(item("kb/edit")))
+	assert.True(t, p.Shows(item("kb/search"), []string{"acme"}))
+	assert.False(t, p.Shows(item("crm/delete_customer"), []string{"acme"}))
+	assert.True(t, p.Shows(item("crm/delete_customer"), []string{"acme", "globex"}))
+	assert.False(t, p.Shows(item("kb/edit"), p.Tenants()))
 }
 
 func TestNoSpellingOfAURIGetsRoundAPattern(t *testing.T) {

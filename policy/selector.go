@@ -82,7 +82,7 @@ const minHashPrefix = 6
 
 // A tokenSet is a list of jti values and starts of key hashes. Nil has every token.
 type tokenSet struct {
-	ids      map[string]uint32 // to a number from 1, as in nameSet
+	ids      map[string]uint32 // to a number from 1, which stands for the id in a class key
 	prefixes map[string]uint32
 	lengths  []int // of the prefixes
 }

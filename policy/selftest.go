@@ -52,9 +52,10 @@ func (c *compiler) selfTest(path string, spec testSpec) (selfTest, bool) {
 	}
 	for path, name := range each(path+".hints", spec.Hints) {
 		hint, err := ParseHint(name)
-		if t.hints |= hint; err != nil {
+		if err != nil {
 			c.fail(path, "%w", err)
 		}
+		t.hints |= hint
 	}
 	c.warnOfUndefinedRoles(path+".as.roles", as.Roles)
 	switch {

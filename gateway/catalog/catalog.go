@@ -6,7 +6,6 @@ package catalog
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -80,25 +79,6 @@ func (c *Catalog) Servers() []*Server { return c.servers }
 
 // Server returns the server with a name, or nil.
 func (c *Catalog) Server(name string) *Server { return c.byName[name] }
-
-// All yields one list's items in every listing, whoever may see them.
-func (c *Catalog) All(list List) iter.Seq[*Item] {
-	return func(yield func(*Item) bool) {
-		for _, s := range c.servers {
-			for _, edition := range slices.SortedFunc(maps.Keys(s.Listings), compareEditions) {
-				for _, item := range s.Listings[edition].items[list] {
-					if !yield(item) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
-func compareEditions(a, b Edition) int {
-	return strings.Compare(a.Version+"\x00"+a.Tenant, b.Version+"\x00"+b.Tenant)
-}
 
 // A Scope is the part of the catalog that an endpoint serves. The zero value is all of it.
 type Scope struct{ Server, Group string }
@@ -184,20 +164,13 @@ func (c *Catalog) shows(v *Viewer, item *Item) bool {
 	return !contested && v.Decide(item.Item).Allowed
 }
 
-// Offered yields every tool that a backend offers, withheld or not.
-func (c *Catalog) Offered() iter.Seq[policy.Item] {
-	return func(yield func(policy.Item) bool) {
-		for item := range c.All(Tools) {
-			if !yield(item.Item) {
-				return
-			}
-		}
+// Offered yields the tools of each listing, withheld or not. The slices must not be changed.
+func (c *Catalog) Offered() iter.Seq[[]policy.Item] {
+	return func(yield func([]policy.Item) bool) {
 		for _, s := range c.servers {
 			for _, listing := range s.Listings {
-				for _, w := range listing.Withheld {
-					if w.Item.Kind == policy.Tool && !yield(w.Item) {
-						return
-					}
+				if !yield(listing.offered) {
+					return
 				}
 			}
 		}

@@ -55,6 +55,7 @@ type Listing struct {
 
 	label     string
 	trusting  bool
+	offered   []policy.Item // each tool, withheld or not
 	items     [lists][]*Item
 	byOwnName [lists]map[string]*Item
 	byPublic  [lists]map[string]*Item // of tools and prompts
@@ -97,6 +98,9 @@ func Shape(offer *Offer, s Shaping) *Listing {
 			if !seen[entry.Name] {
 				seen[entry.Name], err = true, l.define(item, entry, s)
 			}
+			if list == Tools {
+				l.offered = append(l.offered, item.Item)
+			}
 			if err != nil {
 				l.Withheld = append(l.Withheld, Withheld{item.Item, err})
 				continue
@@ -126,7 +130,9 @@ func (l *Listing) define(item *Item, entry Entry, s Shaping) error {
 			return err
 		}
 	}
-	if item.Public = l.PublicURI(item.Name); item.Kind != policy.Resource {
+	if item.Kind == policy.Resource {
+		item.Public = l.PublicURI(item.Name)
+	} else {
 		item.Public = publicName(s.Server, item.Own, s.NameLimit)
 	}
 	item.definition = rawjson.Raw(definition.Bytes())
@@ -151,7 +157,7 @@ func (l *Listing) defineTool(item *Item, definition rawjson.Value, s Shaping) (_
 	if err := schema.Check(input); err != nil {
 		return definition, fmt.Errorf("a model would refuse its input schema: %w", err)
 	}
-	if item.Mirrors, err = wire.MirrorsOf(input); err != nil {
+	if item.Mirrors, err = schema.Mirrors(input); err != nil {
 		return definition, err
 	}
 	item.Hints = policy.HintsOf(definition.Get("annotations"))

@@ -13,7 +13,10 @@ type toolIndex struct {
 }
 
 func (c *Catalog) indexTools() *toolIndex {
-	items := slices.Collect(c.All(Tools))
+	var items []*Item
+	for _, s := range c.servers {
+		items = slices.AppendSeq(items, s.All(Tools))
+	}
 	documents := make([]search.Document, len(items))
 	for i, item := range items {
 		definition := item.definition.Indexed()

@@ -1,8 +1,12 @@
 package catalog
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"iter"
+	"maps"
+	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/policy"
 )
@@ -51,4 +55,21 @@ func (s *Server) ListingFor(v *Viewer) *Listing {
 		edition.Tenant = v.Caller.Tenant
 	}
 	return s.Listings[edition]
+}
+
+// All yields one list's items in every listing, whoever may see them.
+func (s *Server) All(list List) iter.Seq[*Item] {
+	return func(yield func(*Item) bool) {
+		for _, edition := range slices.SortedFunc(maps.Keys(s.Listings), compareEditions) {
+			for _, item := range s.Listings[edition].items[list] {
+				if !yield(item) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func compareEditions(a, b Edition) int {
+	return cmp.Or(cmp.Compare(a.Version, b.Version), cmp.Compare(a.Tenant, b.Tenant))
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
-	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
@@ -199,58 +198,4 @@ func (i *instance) misplaced(found *instance) registry.Problem {
 		Server: i.server, Fix: fmt.Sprintf(format, found.path(), found.transport),
 		Cause: fmt.Sprintf("%s is listed as %s at %s, but serves %s at %s", i.address, i.transportName(), i.path(), found.transportName(), found.path()),
 	}
-}
-
-// Unseen returns the servers that a policy shows to nobody, and the pins that hide one from a tenant. It does no I/O.
-func (s *Snapshot) Unseen(p *policy.Policy) []registry.Problem {
-	var problems []registry.Problem
-	for _, server := range s.Catalog.Servers() {
-		report := func(cause, fix string) {
-			problems = append(problems, registry.Problem{Server: server.Name, Cause: cause, Fix: fix})
-		}
-		tenants := p.TenantsThatReach(server.Name)
-		if len(tenants) == 0 {
-			report("no tenant may see this server", fmt.Sprintf("add %s to a tenant's servers in the policy, and allow %q in one of its roles", server.Name, server.Name+"/*"))
-		} else if isHidden(server, p) {
-			report("no tenant may see this server, as no role allows anything on it", fmt.Sprintf("allow %q in a role that the tenant %s has", server.Name+"/*", tenants[0]))
-		}
-		for _, tenant := range tenants {
-			if version := pinOf(p, tenant, server.Name); version != "" && len(server.Listings) > 0 && !hasVersion(server, version) {
-				report(fmt.Sprintf("the tenant %s is pinned to version %s, which has no instance that answers, and so sees nothing of this server", tenant, version),
-					fmt.Sprintf("start that version, or change tenants.%s.versions in the policy", tenant))
-			}
-		}
-	}
-	return problems
-}
-
-// isHidden reports whether a server lists something, and no tenant may see any of it.
-func isHidden(server *catalog.Server, p *policy.Policy) (hidden bool) {
-	for _, listing := range server.Listings {
-		for list := range catalog.Lists {
-			for _, item := range listing.Items(catalog.List(list)) {
-				if hidden = len(p.TenantsThatSee(item.Item)) == 0; !hidden {
-					return false
-				}
-			}
-		}
-	}
-	return hidden
-}
-
-func pinOf(p *policy.Policy, tenant, server string) string {
-	access, err := p.Access(&policy.Caller{CallerID: policy.CallerID{Tenant: tenant}})
-	if err != nil {
-		return "" // the tenant is blocked
-	}
-	return access.Version(server)
-}
-
-func hasVersion(server *catalog.Server, version string) bool {
-	for edition := range server.Listings {
-		if edition.Version == version {
-			return true
-		}
-	}
-	return false
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
@@ -87,6 +88,14 @@ func (s *Snapshot) Servers() []ServerStatus {
 	}
 	slices.SortFunc(all, func(a, b ServerStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return all
+}
+
+// Unseen returns [catalog.Server.Unseen] of every server.
+func (s *Snapshot) Unseen(p *policy.Policy) (problems []registry.Problem) {
+	for _, server := range s.Catalog.Servers() {
+		problems = append(problems, server.Unseen(p)...)
+	}
+	return problems
 }
 
 func (r releaseView) status() VersionStatus {
