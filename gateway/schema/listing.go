@@ -88,6 +88,7 @@ const (
 	underNames                     // an object of them
 )
 
+// positions lists every keyword that holds subschemas.
 var positions = map[string]position{
 	"items": direct, "prefixItems": direct, "contains": direct, "propertyNames": direct, "contentSchema": direct,
 	"allOf": direct, "anyOf": direct, "oneOf": direct, "not": direct, "if": direct, "then": direct, "else": direct,

@@ -2,14 +2,8 @@ package wire
 
 import (
 	"encoding/base64"
-	"fmt"
-	"iter"
-	"net/http"
-	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -104,69 +98,4 @@ func safeInteger(text string) (string, bool) {
 		return "", false
 	}
 	return strconv.FormatInt(int64(n), 10), true
-}
-
-// MirrorsOf finds the mirrored arguments of an input schema. The specification has a tool withheld on an error.
-func MirrorsOf(schema rawjson.Value) ([]Mirror, error) {
-	const keyword = "x-mcp-header"
-	if !strings.Contains(string(schema.Bytes()), keyword) {
-		return nil, nil
-	}
-	var mirrors []Mirror
-	var visit func(schema rawjson.Value, path []string, direct bool) error
-	visit = func(schema rawjson.Value, path []string, direct bool) error {
-		if mark := schema.Get(keyword); mark.Exists() {
-			header := http.CanonicalHeaderKey(HeaderParamPrefix + mark.Text())
-			switch {
-			case !direct || len(path) == 0:
-				return fmt.Errorf("%s stands outside a chain of properties", keyword)
-			case !httpguts.ValidHeaderFieldName(mark.Text()):
-				return fmt.Errorf("%s %s is not a header name", keyword, Excerpt(string(mark.Bytes()), 64))
-			case !isMirrorable(schema.Get("type")):
-				return fmt.Errorf("%s %q is not on a string, integer or boolean", keyword, mark.Text())
-			case slices.ContainsFunc(mirrors, func(m Mirror) bool { return m.Header == header }):
-				return fmt.Errorf("%s %q is used twice", keyword, mark.Text())
-			}
-			mirrors = append(mirrors, Mirror{header, slices.Clone(path)})
-		}
-		for _, m := range schema.Members() {
-			for name, inner := range subschemas(m.Key.Text(), m.Value) {
-				if err := visit(inner.Indexed(), append(path, name), direct && m.Key.Is("properties")); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	}
-	err := visit(schema.Indexed(), nil, true)
-	return mirrors, err
-}
-
-func isMirrorable(kind rawjson.Value) bool {
-	kinds := slices.DeleteFunc(kind.Elements(), func(k rawjson.Value) bool { return k.Is("null") })
-	if len(kinds) == 1 {
-		kind = kinds[0]
-	}
-	return kind.Is("string") || kind.Is("integer") || kind.Is("boolean")
-}
-
-// subschemas yields the schemas under one keyword of a schema, with their names if they have any.
-func subschemas(keyword string, v rawjson.Value) iter.Seq2[string, rawjson.Value] {
-	return func(yield func(string, rawjson.Value) bool) {
-		switch keyword {
-		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
-			for _, m := range v.Members() {
-				if !yield(m.Key.Text(), m.Value) {
-					return
-				}
-			}
-		case "items", "prefixItems", "contains", "additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties",
-			"allOf", "anyOf", "oneOf", "not", "if", "then", "else":
-			for _, inner := range append(v.Elements(), v) {
-				if !yield("", inner) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -37,24 +37,3 @@ func TestAHeaderMirrorsAnArgumentByValue(t *testing.T) {
 		assert.Equal(t, c.same, wire.Mirrors(c.header, rawjson.Literal(c.argument)), c)
 	}
 }
-
-func TestOnlyPlainPropertiesCanBeMirrored(t *testing.T) {
-	const marked = `{"type":"string","x-mcp-header":"a"}`
-	mirrors, err := wire.MirrorsOf(rawjson.Literal(`{"properties":{"x-mcp-header":{},"in":{"properties":{"p":` + marked +
-		`,"q":{"type":["integer","null"],"x-mcp-header":"B"}}}},"default":` + marked + `}`))
-	require.NoError(t, err)
-	assert.Equal(t, []wire.Mirror{{Header: "Mcp-Param-A", Path: []string{"in", "p"}}, {Header: "Mcp-Param-B", Path: []string{"in", "q"}}}, mirrors)
-
-	for schema, problem := range map[string]string{
-		marked: "outside a chain",
-		`{"properties":{"p":{"items":` + marked + `}}}`:                                "outside a chain",
-		`{"anyOf":[{"properties":{"p":` + marked + `}}]}`:                              "outside a chain",
-		`{"properties":{"p":{"type":"number","x-mcp-header":"a"}}}`:                    "not on a string",
-		`{"properties":{"p":{"type":"string","x-mcp-header":"a b"}}}`:                  "not a header name",
-		`{"properties":{"p":{"type":"string","x-mcp-header":""}}}`:                     "not a header name",
-		`{"properties":{"p":` + marked + `,"q":{"type":"string","x-mcp-header":"A"}}}`: "used twice",
-	} {
-		_, err := wire.MirrorsOf(rawjson.Literal(schema))
-		assert.ErrorContains(t, err, problem, schema)
-	}
-}
