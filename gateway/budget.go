@@ -81,7 +81,7 @@ type tab struct {
 	shared  bool // it takes one more settle
 }
 
-// Charge implements httpconn.Meter.
+// Charge implements [upstream.Meter].
 func (t *tab) Charge(bytes int) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

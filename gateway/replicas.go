@@ -128,7 +128,7 @@ func (v *visit) forwardTo(peer *handover.Peer, pinned bool, body []byte, message
 	if standing {
 		defer context.AfterFunc(v.sessions.reachable, cancel)()
 	} else {
-		ctx = httpconn.WithMeter(ctx, &v.tab)
+		ctx = upstream.WithMeter(ctx, &v.tab)
 	}
 	err := peer.Forward(ctx, v.http, body, handover.Hop{Source: v.source(), Pinned: pinned}, v.out.relay)
 	switch {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
-	"github.com/mcpgateway/mcp-gateway/gateway/upstream/httpconn"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -49,11 +48,12 @@ func (c *call) newTrip(parent context.Context) *trip {
 		Request: upstream.Request{Method: c.op.method, Params: params, Mirrors: c.item.Mirrors, Abilities: c.abilities, Level: c.level},
 		Item:    c.item, Party: fleet.Party{Caller: c.identity.CallerID}, Roles: c.viewer.Access.Roles(), Token: c.identity.Token, RequestID: c.requestID,
 	}}
-	if t.Peer = t; c.member != nil {
+	t.Peer = t
+	if c.member != nil {
 		t.Party, t.Outside = c.member.party, c.member
 	}
 	c.carryTrace(&t.Call)
-	t.ctx, t.cancel = context.WithCancelCause(httpconn.WithMeter(parent, &c.tab))
+	t.ctx, t.cancel = context.WithCancelCause(upstream.WithMeter(parent, &c.tab))
 	if parent == c.http.Context() { // which knows nothing of the gateway's stopping
 		t.unhook = context.AfterFunc(c.life, func() { t.cancel(errStopping) })
 	}
@@ -67,7 +67,8 @@ func (c *call) newTrip(parent context.Context) *trip {
 func (t *trip) send() (*upstream.Reply, error) { return t.snapshot.Call(t.ctx, &t.Call) }
 
 func (t *trip) end() {
-	if t.cancel(nil); t.unhook != nil {
+	t.cancel(nil)
+	if t.unhook != nil {
 		t.unhook()
 	}
 	t.mu.Lock()
@@ -98,7 +99,8 @@ func (t *trip) tick() {
 func (t *trip) attend(round *request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.round = round; round != nil {
+	t.round = round
+	if round != nil {
 		t.rejoined, t.token = true, round.Params.Get("_meta").Get("progressToken").Clone()
 	}
 }
@@ -139,7 +141,8 @@ func (t *trip) countQuestion(change int) {
 	if t.questions == 0 {
 		t.askedAt = time.Now()
 	}
-	if t.questions += change; t.questions == 0 && t.ctx.Err() == nil {
+	t.questions += change
+	if t.questions == 0 && t.ctx.Err() == nil {
 		t.deadline = t.deadline.Add(time.Since(t.askedAt))
 		t.timer.Reset(min(time.Until(t.deadline), keepAliveEvery))
 	}

@@ -37,9 +37,12 @@ type link struct {
 var errClosed = errors.New("closed")
 
 func connect(ctx context.Context, transport Transport, client Client) (*link, error) {
-	header, err := client.Header(ctx)
+	if client.Peer == nil {
+		client.Peer = nobody{}
+	}
+	header, err := client.header(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		return nil, err
 	}
 	l := &link{client: client, opened: make(chan struct{}), streamUp: make(chan struct{})}
 	l.streaming = sync.OnceFunc(func() { close(l.streamUp) })
@@ -49,6 +52,26 @@ func connect(ctx context.Context, transport Transport, client Client) (*link, er
 		return nil, err
 	}
 	return l, nil
+}
+
+func (c Client) header(ctx context.Context) ([]Field, error) {
+	if c.Header == nil {
+		return nil, nil
+	}
+	header, err := c.Header(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	return header, nil
+}
+
+// nobody is the peer of a client that has none.
+type nobody struct{}
+
+func (nobody) Notify(string, rawjson.Value) {}
+
+func (nobody) Ask(context.Context, string, rawjson.Value) (rawjson.Value, error) {
+	return rawjson.Value{}, errors.New("there is none to ask")
 }
 
 func (l *link) establish(version string, result rawjson.Value) {
@@ -85,9 +108,9 @@ func (l *link) Close() {
 
 // envelope addresses a message that belongs to the session rather than to a call.
 func (l *link) envelope(ctx context.Context, m wire.Message) (*Outgoing, error) {
-	header, err := l.client.Header(ctx)
+	header, err := l.client.header(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		return nil, err
 	}
 	if l.info.Version == wire.Modern && m.Method != "" {
 		header = withStandardHeaders(header, m.Method, m.Params, 0)
@@ -131,12 +154,11 @@ func (l *link) exchange(ctx context.Context, req *Request, params rawjson.Value,
 		c.token = c.token.Clone()
 		c.out.Params = wire.SetMeta(params, "progressToken", c.out.ID)
 	}
-	if l.info.Stateful {
-		l.routes.add(c)
+	if l.info.Stateful && !l.routes.add(c) {
+		return nil, ErrSessionLost
 	}
-	defer l.routes.finish(c, l.info.Stateful)
-
 	in, err := l.channel.Exchange(ctx, &c.out, func(m *wire.Message) { l.receive(c, m) })
+	l.finish(ctx, c, err)
 	switch {
 	case err == nil:
 		return &Reply{Result: in.Result, Error: in.Error, Buffers: [2]*wire.Buffer{in.Buffer}}, nil
@@ -148,6 +170,20 @@ func (l *link) exchange(ctx context.Context, req *Request, params rawjson.Value,
 		go l.errand(c, wire.Message{Method: wire.Cancelled, Params: reason})
 	}
 	return nil, context.Cause(ctx)
+}
+
+// finish stops routing messages to a call whose exchange has ended with err.
+func (l *link) finish(ctx context.Context, c *call, err error) {
+	if !l.info.Stateful || !l.client.Shared {
+		l.routes.finish(c, l.info.Stateful)
+		return
+	}
+	if err != nil && c.mayAsk() && !errors.Is(err, ErrNotSent) {
+		l.routes.note(&l.routes.abandoned) // first, or the next call would look like the only one
+	}
+	l.routes.finish(c, true)
+	l.retireIfSpent()
+	c.progress.flush(ctx)
 }
 
 // errand sends a message for a call, or for the session if c is nil. Nothing depends on its arrival.

@@ -111,7 +111,7 @@ func (l *link) awaitEnd() {
 }
 
 func (s *modern) listenToLists(ctx context.Context) error {
-	header, err := s.client.Header(ctx)
+	header, err := s.client.header(ctx)
 	if err != nil {
 		return err
 	}

@@ -2,9 +2,6 @@ package upstream
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,10 +9,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
-
-// maxQuestions bounds the requests that a backend may have open on one call, or on a session outside any call.
-// As many again are refused, and any beyond those are dropped.
-const maxQuestions = 64
 
 // A call is a request in flight.
 type call struct {
@@ -25,6 +18,8 @@ type call struct {
 	out   Outgoing
 	asked atomic.Bool
 	open  atomic.Int32 // questions that its peer has been given
+	// progress is what came on a stream that other callers' messages use too.
+	progress backlog
 }
 
 // mayAsk reports whether a backend can have something to ask, or to log, on behalf of this request.
@@ -37,28 +32,50 @@ func (c *call) likelierThan(other *call) bool {
 	return other == nil || cmp.Or(cmp.Compare(other.open.Load(), c.open.Load()), cmp.Compare(c.id, other.id)) > 0
 }
 
-// A question is a backend's request that waits for the client.
-type question struct {
-	id     rawjson.Value
-	on     *call // nil unless it came on a call's own stream
-	cancel context.CancelFunc
-}
-
 // routes knows whom a backend's message may be for.
 type routes struct {
 	mu          sync.Mutex
 	calls       map[int64]*call // of a stateful session only: elsewhere all comes on the call's own stream
 	questions   map[*call][]*question
 	subscribers map[*Request]string // their URIs
+
+	// abandoned is set once a call has been given up that may still be running. Nothing says when it stops.
+	abandoned bool
+	// asksAside is set once the backend has asked something on no call's stream.
+	asksAside bool
 }
 
-func (r *routes) add(c *call) {
+// add reports false, and adds nothing, if the session is spent.
+func (r *routes) add(c *call) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.isSpentLocked() {
+		return false
+	}
 	if r.calls == nil {
 		r.calls = make(map[int64]*call)
 	}
 	r.calls[c.id] = c
+	return true
+}
+
+// note sets one of the routes' marks.
+func (r *routes) note(mark *bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*mark = true
+}
+
+// isSpentLocked reports whether a shared session should make way for a new one: its backend asks questions, any of
+// which may now be an abandoned call's, and no call would be cut short. One that asks nothing keeps its state.
+func (r *routes) isSpentLocked() bool { return r.abandoned && r.asksAside && len(r.calls) == 0 }
+
+func (l *link) retireIfSpent() {
+	l.routes.mu.Lock()
+	defer l.routes.mu.Unlock()
+	if l.routes.isSpentLocked() {
+		l.end(errClosed)
+	}
 }
 
 func (r *routes) finish(c *call, added bool) {
@@ -80,19 +97,21 @@ func (r *routes) call(id rawjson.Value) *call {
 	return r.calls[n]
 }
 
-// likeliest returns the call that a message on no call's stream most likely belongs to, and how many it could.
-func (r *routes) likeliest() (likeliest *call, count int) {
+// likeliest returns the call that a message on no call's stream most likely belongs to, and whether it can be no other's.
+func (r *routes) likeliest() (likeliest *call, certain bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	count := 0
 	for _, c := range r.calls {
 		if !c.mayAsk() {
 			continue
 		}
-		if count++; c.likelierThan(likeliest) {
+		count++
+		if c.likelierThan(likeliest) {
 			likeliest = c
 		}
 	}
-	return likeliest, count
+	return likeliest, count == 1 && !r.abandoned
 }
 
 // receive hands on a backend's request or notification. c is the call on whose stream it came, if any.
@@ -110,12 +129,7 @@ func (l *link) receive(c *call, m *wire.Message) {
 	}
 	switch m.Method {
 	case wire.Progress:
-		if token := m.Params.Get("progressToken"); c == nil || !wire.SameID(token, c.out.ID) {
-			c = l.routes.call(token)
-		}
-		if c != nil && c.token.IsSet() {
-			c.Peer.Notify(m.Method, m.Params.Set("progressToken", c.token))
-		}
+		l.receiveProgress(c, m.Params)
 	case wire.Log, wire.ElicitationComplete:
 		if c == nil && l.client.Shared {
 			return
@@ -132,10 +146,27 @@ func (l *link) receive(c *call, m *wire.Message) {
 	}
 }
 
+func (l *link) receiveProgress(c *call, params rawjson.Value) {
+	token := params.Get("progressToken")
+	onOwnStream := c != nil && wire.SameID(token, c.out.ID)
+	if !onOwnStream {
+		c = l.routes.call(token)
+	}
+	if c == nil || !c.token.IsSet() {
+		return
+	}
+	params = params.Set("progressToken", c.token)
+	if onOwnStream || !l.client.Shared {
+		l.peerOf(c).Notify(wire.Progress, params) // waiting for the client holds up nobody else
+		return
+	}
+	c.progress.add(l.peerOf(c), params.Clone())
+}
+
 // attribute finds the call for a message that came on no call's stream. It guesses only among one caller's calls.
 func (l *link) attribute(c *call) *call {
 	if c == nil {
-		if likeliest, count := l.routes.likeliest(); count == 1 || !l.client.Shared {
+		if likeliest, certain := l.routes.likeliest(); certain || !l.client.Shared {
 			return likeliest
 		}
 	}
@@ -143,107 +174,10 @@ func (l *link) attribute(c *call) *call {
 }
 
 func (l *link) peerOf(c *call) Peer {
-	if c == nil {
+	if c == nil || c.Peer == nil {
 		return l.client.Peer
 	}
 	return c.Peer
-}
-
-func (l *link) receiveQuestion(c *call, m *wire.Message) {
-	parent := l.life
-	if c != nil {
-		c.asked.Store(true)
-		parent = context.Background() // a stateless session may close under its calls
-	}
-	ctx, cancel := context.WithCancel(parent)
-	q := &question{id: m.ID.Clone(), on: c, cancel: cancel}
-	before := l.routes.admit(q)
-	if before >= 2*maxQuestions {
-		cancel()
-		return
-	}
-	asker, method, params := l.attribute(c), m.Method, m.Params.Clone()
-	asker.countOpen(+1)
-	go func() {
-		defer l.routes.forget(q)
-		defer asker.countOpen(-1)
-		select {
-		case <-l.opened:
-		case <-ctx.Done():
-			return
-		}
-		answer := wire.Message{Error: errTooManyQuestions.JSON()}
-		if before < maxQuestions {
-			answer = l.answer(ctx, asker, c == nil, method, params)
-		}
-		if answer.ID = q.id; ctx.Err() == nil {
-			l.errand(c, answer)
-		}
-	}()
-}
-
-var errTooManyQuestions = wire.Errorf(wire.CodeInternal, "The client has %d requests to answer already.", maxQuestions)
-
-// countOpen does nothing if c is nil.
-func (c *call) countOpen(change int32) {
-	if c != nil {
-		c.open.Add(change)
-	}
-}
-
-func (l *link) answer(ctx context.Context, asker *call, guessed bool, method string, params rawjson.Value) wire.Message {
-	if method == wire.Ping {
-		return wire.Message{Result: rawjson.Object()}
-	}
-	result, err := l.peerOf(asker).Ask(ctx, method, params)
-	for guessed && !l.client.Shared && errors.Is(err, ErrCallOver) && asker != nil { // so it was another call's
-		asker = l.attribute(nil)
-		result, err = l.peerOf(asker).Ask(ctx, method, params)
-	}
-	if err == nil {
-		return wire.Message{Result: result}
-	}
-	refusal, ok := errors.AsType[*wire.Error](err)
-	if !ok {
-		refusal = wire.Errorf(wire.CodeInternal, "The client did not answer: %v.", err)
-	}
-	return wire.Message{Error: refusal.JSON()}
-}
-
-// admit returns how many questions were open beside q, and keeps q unless that is too many even to refuse.
-func (r *routes) admit(q *question) (before int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if before = len(r.questions[q.on]); before >= 2*maxQuestions {
-		return before
-	}
-	if r.questions == nil {
-		r.questions = make(map[*call][]*question)
-	}
-	r.questions[q.on] = append(r.questions[q.on], q)
-	return before
-}
-
-func (r *routes) forget(q *question) {
-	q.cancel()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.questions[q.on] = slices.DeleteFunc(r.questions[q.on], func(other *question) bool { return other == q }); len(r.questions[q.on]) == 0 {
-		delete(r.questions, q.on)
-	}
-}
-
-// withdraw cancels a question. A stateless backend reuses ids across calls, so the notice counts only for its own call.
-func (r *routes) withdraw(c *call, id rawjson.Value) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for on, questions := range r.questions {
-		for _, q := range questions {
-			if (on == c || r.calls != nil) && wire.SameID(q.id, id) {
-				q.cancel()
-			}
-		}
-	}
 }
 
 func (r *routes) subscribe(req *Request, uri string) {

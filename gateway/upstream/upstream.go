@@ -27,14 +27,15 @@ type Client struct {
 	Shared bool
 	// WatchLists asks for notices of changes to the server's lists.
 	WatchLists bool
-	// Header returns the headers for requests that belong to the session rather than to a call.
+	// Header, if set, returns the headers for requests that belong to the session rather than to a call.
 	Header func(context.Context) ([]Field, error)
-	// Peer gets what belongs to no call.
+	// Peer, if set, gets what belongs to no call.
 	Peer Peer
 }
 
 // A Peer receives what a backend sends before its reply. Its methods may run concurrently,
-// and may be called a little after the call has ended.
+// and may be called a little after the call has ended. A call's peer may be slow: that holds up no other
+// caller of a shared session. That of a session or a subscription must not be, if the session is shared.
 type Peer interface {
 	// Notify passes on a notification. params is valid only until it returns.
 	Notify(method string, params rawjson.Value)
@@ -54,7 +55,7 @@ type Session interface {
 	Info() Info
 	// Call sends a request once. When ctx ends first, the backend is told to stop, and the error is ctx's cause.
 	Call(ctx context.Context, req *Request) (*Reply, error)
-	// Subscribe sends updates of the resource that req names to its peer, until the subscription is closed.
+	// Subscribe sends updates of the resource that req names to its peer, which must be set, until the subscription is closed.
 	// A refusal by the backend is a [*wire.Error].
 	Subscribe(ctx context.Context, req *Request) (*Subscription, error)
 	// Notify passes on a client's notification, where the backend's era has it.
@@ -86,7 +87,8 @@ type Request struct {
 	Level     wire.Level
 	// Answers and State continue a call whose last reply was unfinished.
 	Answers, State rawjson.Value
-	Peer           Peer
+	// Peer gets what belongs to this call. If it is nil, the session's does.
+	Peer Peer
 }
 
 // A Reply is a backend's result or error, less what only its era adds.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
-	"github.com/mcpgateway/mcp-gateway/gateway/upstream/duplex"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream/httpconn"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream/internal/duplex"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 )
 

@@ -2,6 +2,7 @@
 package stdio
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -13,7 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
-	"github.com/mcpgateway/mcp-gateway/gateway/upstream/duplex"
+	"github.com/mcpgateway/mcp-gateway/gateway/upstream/internal/duplex"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 )
 
@@ -25,7 +26,7 @@ type Options struct {
 	Dir string
 	// MaxBytes limits one message from the child.
 	MaxBytes int
-	// Log gets what the child prints that is not a message, after it has passed through Mask.
+	// Log, if set, gets what the child prints that is not a message, after it has passed through Mask, if that is set.
 	Log  *slog.Logger
 	Mask func(string) string
 }
@@ -39,7 +40,10 @@ type transport struct {
 }
 
 // New returns the transport to a program.
-func New(o Options) upstream.Transport { return &transport{Options: o} }
+func New(o Options) upstream.Transport {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	return &transport{Options: o}
+}
 
 func (t *transport) Close() {}
 
@@ -66,8 +70,8 @@ func (t *transport) noteStart(worked bool) {
 		t.failures = 0
 		return
 	}
-	// The first may only have been sent a request of the wrong era.
-	if t.failures++; t.failures > 1 {
+	t.failures++
+	if t.failures > 1 { // the first may only have been sent a request of the wrong era
 		t.restUntil = time.Now().Add(min(100*time.Millisecond<<min(t.failures, 10), 30*time.Second))
 	}
 }
@@ -100,5 +104,8 @@ func (t *transport) safe(line []byte) string {
 			text = strings.ReplaceAll(text, value, "[redacted]")
 		}
 	}
-	return wire.Excerpt(t.Mask(text), longestLine)
+	if t.Mask != nil {
+		text = t.Mask(text)
+	}
+	return wire.Excerpt(text, longestLine)
 }

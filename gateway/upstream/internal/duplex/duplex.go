@@ -108,7 +108,20 @@ func (c *channel) settle(id int64, o outcome) {
 	}
 }
 
+// Exchange charges for a response once it has been read, as only then is it known whose it is.
 func (c *channel) Exchange(ctx context.Context, out *upstream.Outgoing, _ func(*wire.Message)) (upstream.Incoming, error) {
+	o := c.await(ctx, out)
+	if o.err != nil {
+		return upstream.Incoming{}, o.err
+	}
+	if err := upstream.Charge(ctx, len(o.in.Buffer.Bytes)); err != nil {
+		o.in.Buffer.Release()
+		return upstream.Incoming{}, err
+	}
+	return o.in, nil
+}
+
+func (c *channel) await(ctx context.Context, out *upstream.Outgoing) outcome {
 	id, _ := out.ID.Int()
 	waiter := make(chan outcome, 1)
 	c.mu.Lock()
@@ -119,7 +132,7 @@ func (c *channel) Exchange(ctx context.Context, out *upstream.Outgoing, _ func(*
 	if err == nil {
 		select {
 		case o := <-waiter:
-			return o.in, o.err
+			return o
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case <-c.ended:
@@ -127,8 +140,7 @@ func (c *channel) Exchange(ctx context.Context, out *upstream.Outgoing, _ func(*
 		}
 	}
 	c.settle(id, outcome{err: err}) // unless the response came at the last moment
-	o := <-waiter
-	return o.in, o.err
+	return <-waiter
 }
 
 func (c *channel) Send(ctx context.Context, out *upstream.Outgoing) error {
