@@ -29,6 +29,9 @@ func searchPage(list catalog.List) rawjson.Value {
 	return rawjson.Literal(searchTools)
 }
 
+// theSearch stands among the servers in the budget of calls. No server has an empty name.
+var theSearch = holder{isServer: true}
+
 func (r *request) callSearch() {
 	steps := pipeline
 	switch name, wrapped := r.Params.Get("name"), r.Params.Get("arguments").Indexed(); {
@@ -56,11 +59,23 @@ func (c *call) search() *refusal {
 	if query == "" || len(query) > maxQueryBytes || limit < 1 || limit > maxFound {
 		return refuse(invalidArguments, "query must be a few words, of at most %d bytes, and limit a whole number from 1 to %d.", maxQueryBytes, maxFound)
 	}
+	if !c.calls.take(1, int64(c.state.MaxCalls), c.tenant(), theSearch) {
+		return errFull
+	}
+	defer c.calls.give(1, c.tenant(), theSearch)
 	var definitions []rawjson.Value
 	for _, item := range c.state.fleet.Catalog.Search(&c.viewer, query, int(limit)) {
 		definitions = append(definitions, item.Definition(catalog.Form{Merged: true}))
 	}
-	found := rawjson.Object().Set("tools", rawjson.Array(definitions...)).Clone()
+	return c.replyWithFound(rawjson.Object().Set("tools", rawjson.Array(definitions...)))
+}
+
+// replyWithFound gives the tools twice, as text and as a value.
+func (c *call) replyWithFound(found rawjson.Value) *refusal {
+	if size := 2 * found.Size(); size >= upstream.LeastCharge && c.tab.Charge(size) != nil {
+		return refuse(tooLarge, "The gateway has no room for so large a result just now (max_buffered). Search with a lower limit.")
+	}
+	found = found.Clone()
 	c.reply = &upstream.Reply{Result: rawjson.Object().Set("content", rawjson.Array(wire.TextContent(string(found.Bytes())))).Set("structuredContent", found)}
 	return nil
 }
