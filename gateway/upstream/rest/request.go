@@ -29,7 +29,7 @@ type request struct {
 
 func (r *request) build(set *Set, o *Options) error {
 	r.Method, r.Own = r.op.Method, r.room[:0]
-	path, query, err := r.op.target(r.args, set.Paths)
+	path, query, err := r.op.target(r.args, set.routes)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,8 @@ type Operation struct {
 	Base string
 	// Target is the path, perhaps with a query, in which {NAME} stands for a parameter. A scheme and host are dropped.
 	Target Text
+	// Slashes lets an argument in the path hold / or \, which is sent escaped.
+	Slashes bool
 	// Query is an escaped parameter, such as a key, that no argument replaces.
 	Query   string
 	Headers []Header
@@ -140,12 +142,20 @@ type Set struct {
 	LeftOut    []LeftOut
 	// Warnings are faults of the settings that cost no tool.
 	Warnings []string
-	// Paths lists all that the service is known to serve, tool or not, with {NAME} for a parameter.
-	Paths []string
 	// Secrets are the credentials in the definitions, which an error's body must not show.
 	Secrets []string
 
 	byName map[string]*Operation
+	routes routes
+}
+
+// AddRoute notes something that the service serves, tool or not, so that no argument of another operation leads there.
+// path has {NAME} for a parameter.
+func (s *Set) AddRoute(method, path string) {
+	if s.routes == nil {
+		s.routes = make(routes)
+	}
+	s.routes.add(method, path)
 }
 
 // LeftOut is an operation that could not become a tool.
@@ -178,6 +188,8 @@ type Filter struct {
 	// Include, if set, keeps only the operations that match. Exclude then leaves out those that do.
 	Include []string `yaml:"include"`
 	Exclude []string `yaml:"exclude"`
+	// AllowSlashes chooses those whose path arguments may hold a slash.
+	AllowSlashes []string `yaml:"allow_slashes"`
 }
 
 // Keeps reports whether an operation that goes by the given labels is wanted.
@@ -185,9 +197,12 @@ func (f Filter) Keeps(labels ...string) bool {
 	return (f.Include == nil || anyMatches(f.Include, labels)) && !anyMatches(f.Exclude, labels)
 }
 
+// AllowsSlashes gives [Operation.Slashes] for an operation that goes by the given labels.
+func (f Filter) AllowsSlashes(labels ...string) bool { return anyMatches(f.AllowSlashes, labels) }
+
 // Unmatched warns of each pattern that fits none of the labels, since a misspelt exclusion hides nothing.
 func (f Filter) Unmatched(labels []string) (warnings []string) {
-	for _, pattern := range slices.Concat(f.Include, f.Exclude) {
+	for _, pattern := range slices.Concat(f.Include, f.Exclude, f.AllowSlashes) {
 		if !anyMatches([]string{pattern}, labels) {
 			warnings = append(warnings, fmt.Sprintf("the pattern %q matches no operation", pattern))
 		}

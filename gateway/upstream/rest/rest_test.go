@@ -29,8 +29,12 @@ func ExampleFilter() {
 	// Output: true false
 }
 
-func serve(t *testing.T, op *rest.Operation, paths ...string) *resttest.Service {
-	set := &rest.Set{Paths: paths, Secrets: []string{"s3cret/key"}}
+func serve(t *testing.T, op *rest.Operation, routes ...string) *resttest.Service {
+	set := &rest.Set{Secrets: []string{"s3cret/key"}}
+	for _, route := range routes {
+		method, path, _ := strings.Cut(route, " ")
+		set.AddRoute(method, path)
+	}
 	set.Add("tool", op, nil)
 	return resttest.Serve(t, set, rest.Options{})
 }
@@ -89,7 +93,7 @@ func TestAnyTextArrivesAsOneValueOrNotAtAll(t *testing.T) {
 		sent++
 		u, err := url.ParseRequestURI(strings.TrimPrefix(got.Line, "GET "))
 		require.NoError(t, err)
-		assert.Equal(t, 3, strings.Count(u.EscapedPath(), "/"), text)
+		assert.Equal(t, 3, strings.Count(u.Path, "/"), text)
 		assert.Equal(t, "/a/"+text+"/b", u.Path)
 		assert.Equal(t, url.Values{"own": {"1"}, "q": {text}}, u.Query())
 		cookies, err := http.ParseCookie(got.Header.Get("Cookie"))
@@ -98,18 +102,35 @@ func TestAnyTextArrivesAsOneValueOrNotAtAll(t *testing.T) {
 		value, _ := url.PathUnescape(cookies[0].Value)
 		assert.Equal(t, text, value)
 	}
-	assert.Greater(t, sent, 300)
+	assert.Greater(t, sent, 200)
 }
 
 func TestPathValuesThatWouldLeadElsewhereAreRefused(t *testing.T) {
-	s := serve(t, get("/users/{id}", rest.Param{Name: "id", In: rest.InPath}), "/users/{id}", "/users/{id}/keys")
-	for _, id := range []string{`".."`, `"."`, `""`, `null`, `"../admin"`, `"..;"`, `"a\\..\\b"`, `"/"`, `"7/keys"`, `"7/keys/"`} {
-		got := s.Call("tool", `{"id":`+id+`}`)
-		assert.Empty(t, got.Line, id)
-		assert.Contains(t, got.Text, "The call did not run", id)
+	for _, slashes := range []bool{false, true} {
+		op := get("/users/{id}", rest.Param{Name: "id", In: rest.InPath})
+		op.Slashes = slashes
+		s := serve(t, op, "GET /users/{id}", "GET /users/{name}/keys", "GET /users/export", "GET /users/{id}:reset", "POST /users/import")
+		for _, id := range []string{
+			`".."`, `"."`, `""`, `null`, `"../admin"`, `"..;"`, `"a\\..\\b"`, `"/"`, `"7/keys"`, `"7/keys/"`, `"7\\keys"`,
+			`"export"`, `"Export"`, `"/export"`, `"7:reset"`,
+		} {
+			got := s.Call("tool", `{"id":`+id+`}`)
+			assert.Empty(t, got.Line, id)
+			assert.Contains(t, got.Text, "The call did not run", id)
+		}
+		for id, want := range map[string]string{"a..b": "a..b", "exports": "exports", "import": "import", "7:8": "7%3A8", "a%2Fb": "a%252Fb"} {
+			assert.Equal(t, "GET /users/"+want, s.Call("tool", `{"id":"`+id+`"}`).Line)
+		}
 	}
-	assert.Equal(t, "GET /users/team%2Fann", s.Call("tool", `{"id":"team/ann"}`).Line)
-	assert.Equal(t, "GET /users/a..b", s.Call("tool", `{"id":"a..b"}`).Line)
+}
+
+func TestAPathValueHoldsASlashOnlyWhereThatIsAllowed(t *testing.T) {
+	op := get("/users/{id}", rest.Param{Name: "id", In: rest.InPath, Style: rest.Simple})
+	for _, id := range []string{`"team/ann"`, `"team\\ann"`, `["a","b/c"]`} {
+		assert.Contains(t, serve(t, op).Call("tool", `{"id":`+id+`}`).Text, "allow slashes", id)
+	}
+	op.Slashes = true
+	assert.Equal(t, "GET /users/team%2Fann", serve(t, op).Call("tool", `{"id":"team/ann"}`).Line)
 }
 
 func TestAnExplodedObjectCannotPoseAsAnotherParameter(t *testing.T) {

@@ -7,26 +7,26 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/match"
-
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
 // A target is a path and query in the making.
 type target struct {
-	text     strings.Builder
-	inQuery  bool
-	values   []int // where in the path each caller's value begins
-	hasSlash bool  // in one of them
+	*Operation
+	text    strings.Builder
+	inQuery bool
+	values  []span // the callers', before the query
 }
 
+type span struct{ start, end int }
+
 // target returns the escaped path, and the query that the definition spells out.
-func (o *Operation) target(args rawjson.Value, known []string) (path, query string, err error) {
+func (o *Operation) target(args rawjson.Value, known routes) (path, query string, err error) {
 	pieces, err := o.Target(args)
 	if err != nil {
 		return "", "", err
 	}
-	var t target
+	t := target{Operation: o}
 	for _, piece := range pieces {
 		switch piece.Origin {
 		case Caller:
@@ -35,7 +35,8 @@ func (o *Operation) target(args rawjson.Value, known []string) (path, query stri
 			t.addValue(piece.Text)
 		default:
 			text, _, isLast := strings.Cut(piece.Text, "#")
-			if t.expand(text, o.Params, args); isLast {
+			t.expand(text, args)
+			if isLast {
 				return t.finish(known)
 			}
 		}
@@ -44,7 +45,7 @@ func (o *Operation) target(args rawjson.Value, known []string) (path, query stri
 }
 
 // expand adds the author's text, with the value of each path parameter that it names.
-func (t *target) expand(text string, params []Param, args rawjson.Value) {
+func (t *target) expand(text string, args rawjson.Value) {
 	for {
 		before, after, _ := strings.Cut(text, "{")
 		name, rest, closed := strings.Cut(after, "}")
@@ -52,7 +53,7 @@ func (t *target) expand(text string, params []Param, args rawjson.Value) {
 			t.addOwn(text)
 			return
 		}
-		i := slices.IndexFunc(params, func(p Param) bool { return p.In == InPath && p.Name == name })
+		i := slices.IndexFunc(t.Params, func(p Param) bool { return p.In == InPath && p.Name == name })
 		if i < 0 {
 			t.addOwn(before + "{")
 			text = after
@@ -60,8 +61,8 @@ func (t *target) expand(text string, params []Param, args rawjson.Value) {
 		}
 		t.addOwn(before)
 		value := ""
-		if arg := args.Get(params[i].Arg); arg.IsSet() {
-			value = params[i].text(arg, escapeURL)
+		if arg := args.Get(t.Params[i].Arg); arg.IsSet() {
+			value = t.Params[i].text(arg, escapeURL)
 		}
 		t.addValue(value)
 		text = rest
@@ -75,30 +76,48 @@ func (t *target) addOwn(text string) {
 
 func (t *target) addValue(escaped string) {
 	if !t.inQuery {
-		t.values, t.hasSlash = append(t.values, t.text.Len()), t.hasSlash || strings.Contains(escaped, "%2F")
+		t.values = append(t.values, span{t.text.Len(), t.text.Len() + len(escaped)})
 	}
 	t.text.WriteString(escaped)
 }
 
-func (t *target) finish(known []string) (path, query string, err error) {
+func (t *target) finish(known routes) (path, query string, err error) {
 	path, query, _ = strings.Cut(t.text.String(), "?")
 	start := pathStart(path)
-	for _, at := range t.values {
-		if at < start {
-			continue // in the host, which is dropped
-		}
-		segment, _, _ := strings.Cut(path[strings.LastIndexByte(path[:at], '/')+1:], "/")
-		if err := checkSegment(segment); err != nil {
+	t.values = slices.DeleteFunc(t.values, func(v span) bool { return v.start < start }) // in the host, which is dropped
+	for _, value := range t.values {
+		if err := t.check(path, value); err != nil {
 			return "", "", err
 		}
 	}
-	if path = path[start:]; !strings.HasPrefix(path, "/") {
-		path = "/" + path
+	if len(t.values) > 0 && known.leadsElsewhere(t.Method, path[start:], t.blank(path)[start:]) {
+		return "", "", errors.New("an argument in the path would lead to another operation")
 	}
-	if t.hasSlash && leadsElsewhere(path, known) {
-		return "", "", errors.New("an argument in the path has a / that would lead to another operation")
+	if !strings.HasPrefix(path[start:], "/") {
+		return "/" + path[start:], query, nil
 	}
-	return path, query, nil
+	return path[start:], query, nil
+}
+
+func (t *target) check(path string, value span) error {
+	segment, _, _ := strings.Cut(path[strings.LastIndexByte(path[:value.start], '/')+1:], "/")
+	if err := checkSegment(segment); err != nil {
+		return err
+	}
+	// Many servers and proxies decode a path before they route it, and would take these for the end of the segment.
+	if text := path[value.start:value.end]; !t.Slashes && (strings.Contains(text, "%2F") || strings.Contains(text, "%5C")) {
+		return errors.New(`an argument in the path cannot hold / or \, unless the tool is set to allow slashes`)
+	}
+	return nil
+}
+
+// blank returns the path with what no route spells out in place of each value.
+func (t *target) blank(path string) string {
+	blank := []byte(path)
+	for _, value := range t.values {
+		clear(blank[value.start:value.end])
+	}
+	return string(blank)
 }
 
 // pathStart returns the length of a URL's scheme and host.
@@ -121,24 +140,10 @@ func checkSegment(escaped string) error {
 	if strings.Trim(segment, `/\`) == "" {
 		return errors.New("an argument in the path is missing or empty")
 	}
-	for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == '/' || r == '\\' }) {
+	for part := range strings.FieldsFuncSeq(segment, isSlash) {
 		if part, _, _ = strings.Cut(part, ";"); part == "." || part == ".." {
 			return errors.New(`an argument in the path cannot be or hold the step "." or ".."`)
 		}
 	}
 	return nil
-}
-
-// leadsElsewhere reports whether a server that decodes %2F before it routes, as Python's do, would find a known path.
-func leadsElsewhere(path string, known []string) bool {
-	isSlash := func(r rune) bool { return r == '/' }
-	sent, decoded := strings.FieldsFunc(path, isSlash), strings.FieldsFunc(strings.ReplaceAll(path, "%2F", "/"), isSlash)
-	return len(sent) != len(decoded) && slices.ContainsFunc(known, func(pattern string) bool {
-		return slices.EqualFunc(decoded, strings.FieldsFunc(pattern, isSlash), func(segment, want string) bool {
-			if open := strings.Index(want, "{"); open >= 0 {
-				want = want[:open] + "*" + want[max(open, strings.LastIndex(want, "}"))+1:]
-			}
-			return match.Match(segment, want)
-		})
-	})
 }

@@ -80,12 +80,14 @@ func Compile(text []byte, o Options) (*rest.Set, error) {
 	var labels []string
 	for _, op := range all {
 		own := op.labels()
-		if set.Paths, labels = append(set.Paths, op.Path), append(labels, own...); o.Filter.Keeps(own...) {
+		labels = append(labels, own...)
+		set.AddRoute(op.Method, op.Path)
+		if o.Filter.Keeps(own...) {
 			wanted = append(wanted, op)
 		}
 	}
 	for _, op := range wanted {
-		c := converter{Document: d, Operation: op, supplied: o.Supplied}
+		c := converter{Document: d, Operation: op, supplied: o.Supplied, slashes: o.Filter.AllowsSlashes(op.labels()...)}
 		converted, err := c.convert(len(wanted))
 		set.Add(op.name, converted, err)
 	}

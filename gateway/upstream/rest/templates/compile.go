@@ -131,8 +131,9 @@ func (c *compiler) request() {
 	if c.op.Method = strings.ToUpper(cmp.Or(strings.TrimSpace(r.Method), http.MethodGet)); !slices.Contains(validMethods, c.op.Method) {
 		c.fail("its method is not one of %s", strings.Join(validMethods, ", "))
 	}
-	c.op.Target = c.overArgs("url", strings.TrimSpace(r.URL))
-	c.set.Paths = append(c.set.Paths, allButPath.ReplaceAllString(action.ReplaceAllString(r.URL, "{}"), ""))
+	address := strings.TrimSpace(r.URL)
+	c.op.Target, c.op.Slashes = c.overArgs("url", address), r.AllowSlashes
+	c.set.AddRoute(c.op.Method, allButPath.ReplaceAllString(action.ReplaceAllString(address, "{}"), ""))
 	for _, h := range r.Headers {
 		if h.Key == "" || rest.IsReserved(h.Key) {
 			continue // the console saves empty rows, and a Host is often copied along

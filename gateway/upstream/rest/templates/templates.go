@@ -59,6 +59,8 @@ type Request struct {
 	ArgsToJSONBody bool `yaml:"argsToJsonBody"`
 	ArgsToFormBody bool `yaml:"argsToFormBody"`
 	ArgsToURLParam bool `yaml:"argsToUrlParam"`
+	// AllowSlashes lets an argument in the path hold a slash. Only this gateway has the key.
+	AllowSlashes bool `yaml:"allowSlashes"`
 	// ArgsPosition is here in what Spring writes.
 	ArgsPosition map[string]string `yaml:"argsPosition"`
 	Security     Security          `yaml:"security"`
