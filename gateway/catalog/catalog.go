@@ -113,8 +113,8 @@ func (c *Catalog) Find(v *Viewer, list List, name string) *Item {
 	switch {
 	case v.Scope.Merged() && isURI:
 		label, uri, ok := splitURI(name)
-		if name = uri; ok {
-			server = c.byLabel[label]
+		if ok {
+			server, name = c.byLabel[label], uri
 		}
 	case v.Scope.Merged():
 		server = c.ownerOf(list, name)

@@ -81,6 +81,8 @@ var (
 	ErrNotAccepted = errors.New("its definition is new or has changed, and the server is pinned")
 )
 
+var errListedTwice = errors.New("it is listed twice, and the first counts")
+
 // Shape checks and names what is offered. An entry that is wrong is withheld, and harms no other.
 func Shape(offer *Offer, s Shaping) *Listing {
 	l := &Listing{
@@ -94,7 +96,7 @@ func Shape(offer *Offer, s Shaping) *Listing {
 		seen := make(map[string]bool)
 		for _, entry := range offer.Entries[list] {
 			item := l.newItem(list, entry.Name)
-			err := errors.New("it is listed twice, and the first counts")
+			err := errListedTwice
 			if !seen[entry.Name] {
 				seen[entry.Name], err = true, l.define(item, entry, s)
 			}

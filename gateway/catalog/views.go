@@ -103,7 +103,8 @@ func (c *pageCache) add(key pageKey, page rawjson.Value) {
 		return
 	}
 	c.pages.Add(key, page)
-	for c.bytes += page.Size(); c.bytes > maxPageBytes && c.pages.Len() > 1; {
+	c.bytes += page.Size()
+	for c.bytes > maxPageBytes && c.pages.Len() > 1 {
 		c.pages.RemoveOldest()
 	}
 }

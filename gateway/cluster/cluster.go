@@ -58,7 +58,12 @@ func Join(o Options, log *slog.Logger, metrics prometheus.Registerer) (*Cluster,
 		promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "mcp_gateway_cluster_" + name, Help: help}, value)
 	}
 	gauge("replicas", "Replicas that take traffic, as far as this one knows.", func() float64 { return float64(c.Size()) })
-	gauge("redis_up", "Whether Redis answers.", func() float64 { return map[bool]float64{false: 1}[c.down.Load()] })
+	gauge("redis_up", "Whether Redis answers.", func() float64 {
+		if c.down.Load() {
+			return 0
+		}
+		return 1
+	})
 
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())

@@ -81,7 +81,7 @@ func (c *Cluster) Size() int { return max(len(c.Active()), 1) }
 func (c *Cluster) Find(ctx context.Context, id ID) (Replica, bool) {
 	replica, known := c.members.find(id)
 	if !known && id != 0 && !c.down.Load() {
-		c.beatAfter(ctx, time.Now()) // it may have just started
+		c.beat(ctx) // it may have just started
 		replica, known = c.members.find(id)
 	}
 	return replica, known
@@ -118,11 +118,9 @@ func (c *Cluster) keepBeating(ctx context.Context) {
 	}
 }
 
-func (c *Cluster) beat(ctx context.Context) { c.beatAfter(ctx, time.Now()) }
-
-// beatAfter writes this replica's entry and reads the others', unless that has been done since asked.
-func (c *Cluster) beatAfter(ctx context.Context, asked time.Time) {
-	m := &c.members
+// beat writes this replica's entry and reads the others'. Callers that wait together share one beat.
+func (c *Cluster) beat(ctx context.Context) {
+	m, asked := &c.members, time.Now()
 	m.beating.Lock()
 	defer m.beating.Unlock()
 	if m.lastBeat.After(asked) {

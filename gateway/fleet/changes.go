@@ -20,7 +20,8 @@ type Change struct {
 
 func (f *Fleet) report(r *release, before, after *catalog.Listing) {
 	tell := func(c Change) {
-		if c.Server, c.Edition = r.server, r.edition; f.Changed != nil {
+		c.Server, c.Edition = r.server, r.edition
+		if f.Changed != nil {
 			f.Changed(c)
 		}
 	}

@@ -46,7 +46,8 @@ func (i *instance) clientFor(c *Call, o owner) upstream.Client {
 	var token string
 	if i.connection.Isolation != perTenant {
 		client.Shared, client.Peer = false, bystander{i, c.Outside}
-		if roles = c.Roles; i.connection.Credential.PerUser() {
+		roles = c.Roles
+		if i.connection.Credential.PerUser() {
 			token = c.Token
 		}
 	}

@@ -77,6 +77,7 @@ type Fleet struct {
 	servers   map[string]*server
 	published *Snapshot
 	began     time.Time
+	pruned    bool
 }
 
 // New returns a fleet that does nothing until it is run.
@@ -187,6 +188,10 @@ func (f *Fleet) reconcile() {
 		}
 	}
 	f.servers = current
+	if !f.pruned && view.StaleSince.IsZero() {
+		f.saved.prune(current)
+		f.pruned = true
+	}
 	f.publish(view, changed)
 }
 
@@ -217,7 +222,8 @@ func (f *Fleet) publish(view *registry.View, changed bool) {
 		next.Catalog = catalog.New(listed, before.Catalog)
 	}
 	f.logNew(before.Problems, problems)
-	if f.published = next; f.Publish != nil {
+	f.published = next
+	if f.Publish != nil {
 		f.Publish(next)
 	}
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -39,5 +40,41 @@ func TestSavedToolsOfAServerWithNoInstanceLapse(t *testing.T) {
 		assert.Len(t, latest.Load().Catalog.Server("crm").Listings, 1)
 		time.Sleep(2 * time.Minute)
 		assert.Empty(t, latest.Load().Catalog.Server("crm").Listings)
+	})
+}
+
+// views is a registry that publishes what it is sent.
+type views chan registry.View
+
+func (v views) Watch(_ context.Context, publish func(registry.View)) {
+	for view := range v {
+		publish(view)
+	}
+}
+
+func TestSavedToolsOfAGoneServerAreDeletedOnceTheRegistryAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		entry := &registry.Server{Name: "crm", Origin: registry.Origin{Kind: registry.PlainService}, Releases: []registry.Release{{}}}
+		settings, err := Prepare(Options{}, nil, nil)
+		require.NoError(t, err)
+		source := make(views)
+		f := New(Wiring{Registry: source, StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}, settings)
+		kept, gone := (&release{server: "crm", origin: entry.Origin}).savedName(), (&release{server: "gone"}).savedName()
+		f.saved.save(kept, new(catalog.Offer))
+		f.saved.save(gone, new(catalog.Offer))
+		require.NoError(t, f.saved.flush())
+
+		ctx, stop := context.WithCancel(t.Context())
+		defer synctest.Wait()
+		defer stop()
+		defer close(source)
+		go f.Run(ctx)
+		source <- registry.View{StaleSince: time.Now()}
+		synctest.Wait()
+		assert.FileExists(t, filepath.Join(f.saved.dir, gone))
+		source <- registry.View{Servers: []*registry.Server{entry}}
+		synctest.Wait()
+		assert.FileExists(t, filepath.Join(f.saved.dir, kept))
+		assert.NoFileExists(t, filepath.Join(f.saved.dir, gone))
 	})
 }

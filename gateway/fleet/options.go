@@ -106,9 +106,13 @@ func (o Options) Validate() error {
 // problems collects what is wrong with one server's settings.
 type problems []error
 
+func (p *problems) add(path, format string, args ...any) {
+	*p = append(*p, yamlfile.Errorf(path, format, args...))
+}
+
 func (p *problems) when(wrong bool, path, format string, args ...any) {
 	if wrong {
-		*p = append(*p, yamlfile.Errorf(path, format, args...))
+		p.add(path, format, args...)
 	}
 }
 

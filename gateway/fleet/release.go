@@ -119,7 +119,8 @@ func (r *release) gather() bool {
 	r.tried = true
 	for _, i := range r.instances {
 		c := i.condition()
-		if r.tried = r.tried && c.tried; c.offer != nil && !c.down {
+		r.tried = r.tried && c.tried
+		if c.offer != nil && !c.down {
 			offers = append(offers, c.offer)
 		}
 	}
@@ -128,7 +129,8 @@ func (r *release) gather() bool {
 		r.orphaned = cmp.Or(r.orphaned, time.Now())
 		return false
 	}
-	if r.orphaned = (time.Time{}); offer.Equal(r.offer) {
+	r.orphaned = time.Time{}
+	if offer.Equal(r.offer) {
 		return false
 	}
 	r.offer = offer

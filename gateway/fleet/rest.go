@@ -63,7 +63,8 @@ func (t *translators) get(i *instance) *translator {
 	defer t.mu.Unlock()
 	found := t.all[key]
 	if found == nil {
-		if found = new(translator); t.all == nil {
+		found = new(translator)
+		if t.all == nil {
 			t.all = make(map[translatorKey]*translator)
 		}
 		t.all[key] = found

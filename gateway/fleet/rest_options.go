@@ -98,12 +98,13 @@ func (o ServerOptions) validateTemplates(p *problems, listed map[templates.Confi
 		p.when(tool.Name == "", fmt.Sprintf("rest.tools[%d]", i), "needs a name")
 	}
 	set, err := templates.Compile(o.REST.Document(), listed)
-	if p.when(err != nil, "rest", "%v", err); err != nil {
+	if err != nil {
+		p.add("rest", "%v", err)
 		return
 	}
 	for _, left := range set.LeftOut {
 		i := slices.IndexFunc(o.REST.Tools, func(tool templates.Tool) bool { return tool.Name == left.Name })
-		p.when(true, fmt.Sprintf("rest.tools[%d]", i), "%v", left.Reason)
+		p.add(fmt.Sprintf("rest.tools[%d]", i), "%v", left.Reason)
 	}
 }
 
@@ -113,7 +114,8 @@ func (o ServerOptions) binding() *registry.Binding {
 		return o.Nacos
 	}
 	b := *cmp.Or(o.Nacos, &registry.Binding{})
-	if b.REST = true; o.Dubbo != nil {
+	b.REST = true
+	if o.Dubbo != nil {
 		b.Name = o.Dubbo.Service()
 	}
 	return &b

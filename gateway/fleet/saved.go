@@ -84,6 +84,22 @@ func (s *savedOffers) save(name string, offer *catalog.Offer) {
 	signal(s.wake)
 }
 
+// prune deletes the lists that none of the servers has a release for. Those left while the gateway was not running.
+func (s *savedOffers) prune(servers map[string]*server) {
+	wanted := make(map[string]bool)
+	for _, server := range servers {
+		for _, r := range server.releases {
+			wanted[r.savedName()] = true
+		}
+	}
+	files, _ := os.ReadDir(s.dir) // there is no folder until a list is saved
+	for _, file := range files {
+		if name := file.Name(); filepath.Ext(name) == ".json" && !wanted[name] {
+			s.save(name, nil)
+		}
+	}
+}
+
 func (s *savedOffers) run(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; {
 		select {

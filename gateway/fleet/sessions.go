@@ -136,7 +136,8 @@ func (t *sessions) add(s *slot) *slot {
 
 func (t *sessions) hold(s *slot) *slot {
 	table := &s.instance.table
-	if s.users++; s.idle != nil {
+	s.users++
+	if s.idle != nil {
 		table.idle.Remove(s.idle)
 		s.idle = nil
 	}
@@ -167,10 +168,12 @@ func (t *sessions) drop(s *slot) {
 	table := &s.instance.table
 	if !s.dropped && s != s.instance.own {
 		party := s.owner.Party
-		if t.byParty[party] = slices.DeleteFunc(t.byParty[party], func(other *slot) bool { return other == s }); len(t.byParty[party]) == 0 {
+		t.byParty[party] = slices.DeleteFunc(t.byParty[party], func(other *slot) bool { return other == s })
+		if len(t.byParty[party]) == 0 {
 			delete(t.byParty, party)
 		}
-		if delete(table.slots, s); len(table.slots) == 0 {
+		delete(table.slots, s)
+		if len(table.slots) == 0 {
 			delete(t.instances, s.instance)
 		}
 		if s.idle != nil {
@@ -178,7 +181,8 @@ func (t *sessions) drop(s *slot) {
 			s.idle = nil
 		}
 	}
-	if s.dropped = true; s.users == 0 {
+	s.dropped = true
+	if s.users == 0 {
 		s.end(true)
 	}
 }
@@ -207,7 +211,8 @@ func (t *sessions) drain(i *instance) {
 func (t *sessions) putToSleep(i *instance) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if i.table.asleep = i.own.users == 0 && time.Since(i.table.lastUsed) >= i.connection.IdleTimeout; i.table.asleep {
+	i.table.asleep = i.own.users == 0 && time.Since(i.table.lastUsed) >= i.connection.IdleTimeout
+	if i.table.asleep {
 		i.own.end(false)
 	}
 	return i.table.asleep

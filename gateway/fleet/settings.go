@@ -58,7 +58,8 @@ func Prepare(o Options, tenants func(server string) []string, before *Settings) 
 			err = errors.Join(err, yamlfile.Under("servers."+name, serverErr))
 			continue
 		}
-		if s.servers[name] = server; server.entry != nil {
+		s.servers[name] = server
+		if server.entry != nil {
 			s.fixed = append(s.fixed, server.entry)
 		}
 	}
@@ -85,7 +86,8 @@ func (o Options) settle(name string, options ServerOptions, before *serverSettin
 		c.credentials, err = credential.New(options.Credential)
 		return s, err
 	}
-	if s.connection = before.connection; reflect.DeepEqual(s, before) {
+	s.connection = before.connection
+	if reflect.DeepEqual(s, before) {
 		return before, nil
 	}
 	return s, nil
@@ -117,7 +119,8 @@ func (o ServerOptions) entry(name string) *registry.Server {
 	}
 	for _, raw := range o.URLs {
 		transport := registry.Streamable
-		if u, _ := url.Parse(raw); o.definesTools() {
+		u, _ := url.Parse(raw) // it has been validated
+		if o.definesTools() {
 			transport = registry.REST
 		} else if strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), "/sse") {
 			transport = registry.SSE

@@ -144,7 +144,8 @@ func (s *slot) handshake(ctx context.Context) (upstream.Session, error) {
 func (s *slot) end(forGood bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.endLocked(); forGood && !s.closed {
+	s.endLocked()
+	if forGood && !s.closed {
 		s.closed = true
 		s.instance.fleet.work.Done()
 	}
@@ -152,15 +153,18 @@ func (s *slot) end(forGood bool) {
 
 func (s *slot) endLocked() {
 	o := s.current
-	if s.current = nil; o == nil {
+	if o == nil {
 		return
 	}
+	s.current = nil
 	o.cancel()
 	s.instance.fleet.work.Go(func() {
-		if <-o.done; o.err != nil {
+		<-o.done
+		if o.err != nil {
 			return
 		}
-		if o.session.Close(); s != s.instance.own {
+		o.session.Close()
+		if s != s.instance.own {
 			<-s.instance.room
 		}
 	})

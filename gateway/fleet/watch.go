@@ -140,7 +140,8 @@ func (i *instance) read(ctx context.Context, session upstream.Session) (reading,
 		case errors.Is(err, upstream.ErrSessionLost), list == catalog.Tools && (before == nil || !isWrongAnswer(err)):
 			return r, err
 		default:
-			if r.problem = i.listProblem(list, err); before != nil {
+			r.problem = i.listProblem(list, err)
+			if before != nil {
 				r.offer.Entries[list] = before.Entries[list]
 			}
 		}

@@ -58,10 +58,11 @@ func (p *Peer) isUp() bool {
 func (p *Peer) note(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if down := err != nil; down && !p.down && !p.leaving.Load() {
+	if err != nil && !p.down && !p.leaving.Load() {
 		p.router.log.Warn("another replica cannot be reached, so its sessions move", "address", p.replica.Address, "error", err)
 	}
-	switch p.down = err != nil; {
+	p.down = err != nil
+	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		p.silence(errSilent)
 	case err == nil && p.answered.Err() != nil:
@@ -94,7 +95,8 @@ func (p *Peer) watch() {
 		if replica.Leaving {
 			p.leaving.Store(true)
 		}
-		if p.note(err); err != nil && !known {
+		p.note(err)
+		if err != nil && !known {
 			return
 		}
 	}
