@@ -106,13 +106,15 @@ func (s *Source) withToken(ctx context.Context, tenant, userToken string) (http.
 }
 
 // Drop forgets the token in sent, which Header returned for userToken and the
-// backend answered with 401. It reports whether Header would now give another.
+// backend answered with 401.
 // A backend that refuses every token causes one fetch in five seconds.
-func (s *Source) Drop(userToken string, sent http.Header) bool {
+func (s *Source) Drop(userToken string, sent http.Header) {
 	if !s.exchange {
 		userToken = ""
 	}
-	return s.tokens != nil && s.tokens.drop(userToken, sent.Get("Authorization"))
+	if s.tokens != nil {
+		s.tokens.drop(userToken, sent.Get("Authorization"))
+	}
 }
 
 // TLS returns a new copy of the server's TLS settings, or nil if it has none.

@@ -98,7 +98,7 @@ func TestTenantGetsItsOwnHeadersOverTheSharedOnes(t *testing.T) {
 	})
 	assert.Equal(t, http.Header{"X-Region": {"eu"}, "X-Key": {"acme"}}, header(t, s, "acme", "user-token"))
 	assert.Equal(t, http.Header{"X-Region": {"eu"}, "X-Key": {"shared"}}, header(t, s, "globex", "user-token"))
-	assert.False(t, s.Drop("", nil))
+	assert.NotPanics(t, func() { s.Drop("", nil) })
 	assert.Nil(t, s.TLS())
 }
 
@@ -174,15 +174,16 @@ func TestTokenIsRenewedEarlyAndOutlastsAShortOutage(t *testing.T) {
 func TestRefusedTokenIsReplacedButNotOnEveryCall(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, e *endpoint, s *Source) {
 		first := header(t, s, "acme", "ann-token")
-		assert.True(t, s.Drop("ann-token", first))
+		s.Drop("ann-token", first)
 		second := header(t, s, "acme", "ann-token")
-		assert.True(t, s.Drop("ann-token", first), "a late refusal can use the replacement")
 		for range 10 {
-			assert.False(t, s.Drop("ann-token", header(t, s, "acme", "ann-token")))
+			s.Drop("ann-token", header(t, s, "acme", "ann-token"))
 		}
 		assert.EqualValues(t, 2, e.issued.Load())
 		time.Sleep(pauseAfterRefusal)
-		assert.True(t, s.Drop("ann-token", second))
+		s.Drop("ann-token", first)
+		assert.Equal(t, second, header(t, s, "acme", "ann-token"), "a late refusal leaves the replacement alone")
+		s.Drop("ann-token", second)
 		assert.Equal(t, "Bearer issued-3", bearer(t, s, "acme", "ann-token"))
 	})
 }

@@ -107,18 +107,11 @@ func (ts *tokens) renew(userToken string) *token {
 	return t
 }
 
-func (ts *tokens) drop(userToken, authorization string) bool {
-	t, ok := ts.cache.Peek(userToken)
-	switch {
-	case !ok || t.err != nil:
-		return false
-	case t.authorization != authorization:
-		return true // another call has replaced it already
-	case time.Now().Before(t.keepUntil):
-		return false
+// drop leaves alone a token that has replaced the refused one already.
+func (ts *tokens) drop(userToken, authorization string) {
+	if t, ok := ts.cache.Peek(userToken); ok && t.err == nil && t.authorization == authorization && !time.Now().Before(t.keepUntil) {
+		t.refused.Store(true)
 	}
-	t.refused.Store(true)
-	return true
 }
 
 // fetch does not use a caller's context, because other callers may be waiting too.

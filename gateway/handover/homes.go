@@ -57,22 +57,30 @@ func NewRouter(c *cluster.Cluster, secure bool, log *slog.Logger) *Router {
 }
 
 // tend meets each replica as it joins, so that it is known to be down or leaving before a request has to find out.
-// It also forgets the homes that nobody asks for.
 func (r *Router) tend() {
-	for tick := time.Tick(pingEvery); ; {
+	tick := time.Tick(pingEvery)
+	for {
 		for _, replica := range r.cluster.Active() {
 			if replica.ID != r.cluster.Self() {
 				r.meet(replica)
 			}
 		}
-		for key, h, ok := r.homes.GetOldest(); ok && time.Since(h.asked) > rememberFor; key, h, ok = r.homes.GetOldest() {
-			r.homes.Remove(key)
-		}
+		r.forgetUnused()
 		select {
 		case <-tick:
 		case <-r.life.Done():
 			return
 		}
+	}
+}
+
+func (r *Router) forgetUnused() {
+	for {
+		key, oldest, ok := r.homes.GetOldest()
+		if !ok || time.Since(oldest.asked) <= rememberFor {
+			return
+		}
+		r.homes.Remove(key)
 	}
 }
 
