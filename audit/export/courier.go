@@ -87,7 +87,8 @@ func (c *courier) deliver(ctx context.Context, again func(err error, pause time.
 		if len(c.pending) < before {
 			pauses.Reset()
 		}
-		if c.failed(err); ctx.Err() != nil || !again(err, pauseAfter(err, pauses.NextBackOff())) {
+		c.failed(err)
+		if ctx.Err() != nil || !again(err, pauseAfter(err, pauses.NextBackOff())) {
 			return err
 		}
 	}
@@ -161,10 +162,10 @@ func (c *courier) settle(ctx context.Context, events []*format.Event, results si
 			if unproven == nil {
 				unproven = c.prove(ctx, events[i])
 			}
-			if reason := err; unproven != nil {
+			if unproven != nil {
 				err = unproven
 			} else {
-				err = c.reject(events[i].Line, reason)
+				err = c.reject(events[i].Line, err)
 			}
 		}
 		if err != nil {

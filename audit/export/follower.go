@@ -76,7 +76,8 @@ func (f *follower) run(ctx, waiting context.Context) {
 		more, err := f.gather()
 		if err != nil {
 			f.failed(err)
-			if f.rewind(); !sleep(waiting, time.Second) {
+			f.rewind()
+			if !sleep(waiting, time.Second) {
 				return
 			}
 			continue
@@ -101,7 +102,8 @@ func (f *follower) run(ctx, waiting context.Context) {
 // again retries for as long as the gateway runs, and once more when it stops.
 func (f *follower) again(waiting context.Context) func(error, time.Duration) bool {
 	return func(_ error, pause time.Duration) bool {
-		if f.save(); waiting.Err() != nil {
+		f.save()
+		if waiting.Err() != nil {
 			return false
 		}
 		sleep(waiting, pause)
@@ -123,7 +125,8 @@ func (f *follower) gather() (more bool, err error) {
 			return false, err
 		}
 		at := f.reader.Position()
-		if f.read.File, f.read.Offset = at.File, at.Offset; ok {
+		f.read.File, f.read.Offset = at.File, at.Offset
+		if ok {
 			f.read.Seq = entry.Seq
 		}
 		if len(f.pending) == 1 {

@@ -98,12 +98,10 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-var outcomeField = logfile.FieldNamed("outcome")
-
 // chooser returns the test of whether a record goes to this sink.
 func (o SinkOptions) chooser() func(*logfile.Entry) bool {
 	events, outcomes := query.Filter{Events: o.Events}.Compile(), query.Filter{Outcomes: o.Outcomes}.Compile()
 	return func(e *logfile.Entry) bool {
-		return string(e.Event) == audit.LogCheckpoint || events.Match(e) && (outcomes.Match(e) || e.Raw(outcomeField) == nil)
+		return string(e.Event) == audit.LogCheckpoint || events.Match(e) && (outcomes.Match(e) || e.Raw(logfile.Outcome) == nil)
 	}
 }

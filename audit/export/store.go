@@ -65,7 +65,7 @@ func (s store) firstID(file string) string {
 	defer lines.Close()
 	line, _ := lines.Next()
 	entry, _ := logfile.Parse(line)
-	return entry.Text(logfile.FieldNamed("id"))
+	return entry.Text(logfile.ID)
 }
 
 // setAside keeps a line for good before the cursor passes it.

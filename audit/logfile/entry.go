@@ -13,6 +13,14 @@ import (
 // TimeLayout is how a record's time is written, in UTC. Such times sort as text.
 const TimeLayout = "2006-01-02T15:04:05.000000Z"
 
+// Stamp returns a time as records have it, or "" for the zero time.
+func Stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(TimeLayout)
+}
+
 // An Entry is a view of one line. It relies on the order in which the log writes fields, which
 // makes it several times faster than a JSON decoder, and does not check that the line is JSON.
 type Entry struct {
@@ -43,7 +51,8 @@ func Parse(line []byte) (Entry, bool) {
 		if i < 0 {
 			return e, true
 		}
-		if from += i + 1; endsInObjectKey(rest[:from]) {
+		from += i + 1
+		if endsInObjectKey(rest[:from]) {
 			e.plain = rest[:from]
 			return e, true
 		}
@@ -77,8 +86,26 @@ func (e *Entry) When() time.Time {
 	return t
 }
 
+// IsStart reports whether the record was written before a request was forwarded.
+func (e *Entry) IsStart() bool { return bytes.HasSuffix(e.Event, []byte(".start")) }
+
 // A Field names a top-level string or number of a record.
 type Field []byte
+
+// The fields that records are chosen and summed by.
+var (
+	ID        = FieldNamed("id")
+	Replica   = FieldNamed("replica")
+	RequestID = FieldNamed("request_id")
+	Tenant    = FieldNamed("tenant")
+	Subject   = FieldNamed("subject")
+	Agent     = FieldNamed("agent")
+	Server    = FieldNamed("server")
+	Tool      = FieldNamed("tool")
+	Outcome   = FieldNamed("outcome")
+	Latency   = FieldNamed("latency_ms")
+	Count     = FieldNamed("count")
+)
 
 // FieldNamed returns the field with a name, such as "tenant".
 func FieldNamed(name string) Field { return Field(name + `":`) }
@@ -94,7 +121,8 @@ func (e *Entry) Raw(f Field) []byte {
 			return nil
 		}
 		isKey := i >= 2 && rest[i-1] == '"' && rest[i-2] == ','
-		if rest = rest[i+len(f):]; isKey {
+		rest = rest[i+len(f):]
+		if isKey {
 			return rest[:valueLength(rest)]
 		}
 	}

@@ -23,19 +23,6 @@ type Filter struct {
 	Contains string
 }
 
-var (
-	tenantField    = logfile.FieldNamed("tenant")
-	subjectField   = logfile.FieldNamed("subject")
-	agentField     = logfile.FieldNamed("agent")
-	serverField    = logfile.FieldNamed("server")
-	toolField      = logfile.FieldNamed("tool")
-	outcomeField   = logfile.FieldNamed("outcome")
-	requestIDField = logfile.FieldNamed("request_id")
-	replicaField   = logfile.FieldNamed("replica")
-	latencyField   = logfile.FieldNamed("latency_ms")
-	countField     = logfile.FieldNamed("count")
-)
-
 // A Matcher is a filter that is ready for use.
 type Matcher struct {
 	since, until     string
@@ -54,9 +41,15 @@ type toolTest struct{ server, tool pattern }
 
 // Compile prepares the filter.
 func (f Filter) Compile() *Matcher {
-	m := &Matcher{since: stamp(f.Since), until: stamp(f.Until), events: compile(f.Events), outcomes: compile(f.Outcomes), contains: []byte(f.Contains)}
+	m := &Matcher{
+		since: logfile.Stamp(f.Since), until: logfile.Stamp(f.Until),
+		events: compile(f.Events), outcomes: compile(f.Outcomes), contains: []byte(f.Contains),
+	}
 	m.fields = slices.DeleteFunc([]fieldTest{
-		{requestIDField, compile(f.RequestIDs)}, {subjectField, compile(f.Subjects)}, {tenantField, compile(f.Tenants)}, {agentField, compile(f.Agents)},
+		{logfile.RequestID, compile(f.RequestIDs)},
+		{logfile.Subject, compile(f.Subjects)},
+		{logfile.Tenant, compile(f.Tenants)},
+		{logfile.Agent, compile(f.Agents)},
 	}, func(t fieldTest) bool { return t.patterns == nil })
 	for _, name := range f.Tools {
 		server, tool, ok := strings.Cut(name, "/")
@@ -66,13 +59,6 @@ func (f Filter) Compile() *Matcher {
 		m.tools = append(m.tools, toolTest{newPattern(server), newPattern(tool)})
 	}
 	return m
-}
-
-func stamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(logfile.TimeLayout)
 }
 
 // Match reports whether the filter chooses a record.
@@ -86,7 +72,7 @@ func (m *Matcher) inPeriod(e *logfile.Entry) bool {
 
 // matchEnding tests what differs between the start and the closing record of a request.
 func (m *Matcher) matchEnding(e *logfile.Entry) bool {
-	return m.events.match(e.Event) && (m.outcomes == nil || m.outcomes.match(content(e.Raw(outcomeField))))
+	return m.events.match(e.Event) && (m.outcomes == nil || m.outcomes.match(content(e.Raw(logfile.Outcome))))
 }
 
 func (m *Matcher) matchRequest(e *logfile.Entry) bool {
@@ -95,7 +81,7 @@ func (m *Matcher) matchRequest(e *logfile.Entry) bool {
 			return false
 		}
 	}
-	return (m.tools == nil || m.matchTool(content(e.Raw(serverField)), content(e.Raw(toolField)))) && bytes.Contains(e.Line, m.contains)
+	return (m.tools == nil || m.matchTool(content(e.Raw(logfile.Server)), content(e.Raw(logfile.Tool)))) && bytes.Contains(e.Line, m.contains)
 }
 
 func (m *Matcher) matchTool(server, tool []byte) bool {
@@ -124,7 +110,8 @@ func (p pattern) match(text []byte) bool {
 		return ok && len(text) == 0
 	}
 	for _, piece := range p[1 : len(p)-1] {
-		if _, text, ok = bytes.Cut(text, piece); !ok {
+		_, text, ok = bytes.Cut(text, piece)
+		if !ok {
 			return false
 		}
 	}

@@ -46,10 +46,10 @@ func (r *Report) Add(e *logfile.Entry) error {
 	if event != audit.ToolCall && event != audit.ToolStart && event != audit.RefusalCount {
 		return nil
 	}
-	outcome := e.Text(outcomeField)
-	key, n := [3]string{e.Text(tenantField), e.Text(serverField), e.Text(toolField)}, 1
+	outcome := e.Text(logfile.Outcome)
+	key, n := [3]string{e.Text(logfile.Tenant), e.Text(logfile.Server), e.Text(logfile.Tool)}, 1
 	if event == audit.RefusalCount {
-		key[2], n, outcome = CountedOnly, int(e.Number(countField)), cmp.Or(outcome, "refused")
+		key[2], n, outcome = CountedOnly, int(e.Number(logfile.Count)), cmp.Or(outcome, "refused")
 	} else if outcome == "unknown_tool" || key[1] == "" {
 		key[1], key[2] = "", UnknownTool
 	}
@@ -64,7 +64,7 @@ func (r *Report) Add(e *logfile.Entry) error {
 		row.Errors++
 	}
 	if event == audit.ToolCall {
-		row.latencies.add(e.Number(latencyField))
+		row.latencies.add(e.Number(logfile.Latency))
 	}
 	return nil
 }
@@ -137,7 +137,8 @@ func (h histogram) quantile(q float64) float64 {
 	}
 	rank := int(math.Ceil(q * float64(total)))
 	for _, micros := range slices.Sorted(maps.Keys(h)) {
-		if rank -= h[micros]; rank <= 0 {
+		rank -= h[micros]
+		if rank <= 0 {
 			return float64(micros) / 1000
 		}
 	}

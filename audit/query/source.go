@@ -75,10 +75,10 @@ func (q Query) newSource(dir string, files []logfile.File) *source {
 		files = files[1:]
 	}
 	if !q.Until.IsZero() {
-		s.stopAt = stamp(q.Until.Add(clockSlack))
+		s.stopAt = logfile.Stamp(q.Until.Add(clockSlack))
 	}
 	for _, f := range files {
-		if info, err := os.Stat(f.Path); err == nil && (s.stopAt == "" || stamp(f.Begun) < s.stopAt) {
+		if info, err := os.Stat(f.Path); err == nil && (s.stopAt == "" || logfile.Stamp(f.Begun) < s.stopAt) {
 			s.size += info.Size()
 		}
 	}
@@ -98,7 +98,8 @@ func (s *source) peek() error {
 		}
 		s.read += int64(len(line)) + 1
 		var ok bool
-		switch s.next, ok = logfile.Parse(line); {
+		s.next, ok = logfile.Parse(line)
+		switch {
 		case !ok:
 			s.Damaged++
 		case s.stopAt != "" && len(s.open) == 0 && string(s.next.Time) > s.stopAt:
@@ -114,13 +115,13 @@ func (s *source) peek() error {
 func (s *source) take(found func(*logfile.Entry) error) error {
 	s.state = unread
 	e := &s.next
-	isStart := !s.starts && bytes.HasSuffix(e.Event, []byte(".start"))
+	isStart := !s.starts && e.IsStart()
 	if string(e.Event) == audit.LogOpen {
 		if err := s.abandon(found); err != nil {
 			return err
 		}
 	} else if !isStart && len(s.open) > 0 {
-		s.conclude(e.Raw(requestIDField))
+		s.conclude(e.Raw(logfile.RequestID))
 	}
 	if !s.matcher.inPeriod(e) {
 		return nil
@@ -141,7 +142,7 @@ func (s *source) begin(e *logfile.Entry) {
 	if n := len(s.free); n > 0 {
 		line, s.free = s.free[n-1], s.free[:n-1]
 	}
-	s.open[string(e.Raw(requestIDField))] = started{e.Seq, append(line[:0], e.Line...)}
+	s.open[string(e.Raw(logfile.RequestID))] = started{e.Seq, append(line[:0], e.Line...)}
 }
 
 func (s *source) conclude(requestID []byte) {
@@ -166,12 +167,13 @@ func (s *source) abandon(found func(*logfile.Entry) error) error {
 }
 
 func (s *source) cover(e *logfile.Entry) {
-	if s.Records++; s.Records == 1 {
+	s.Records++
+	if s.Records == 1 {
 		s.From = string(e.Time)
 	}
 	s.lastTime = append(s.lastTime[:0], e.Time...)
 	if s.Records == 1 || string(e.Event) == audit.LogOpen {
-		if name := e.Text(replicaField); !slices.Contains(s.Replicas, name) {
+		if name := e.Text(logfile.Replica); !slices.Contains(s.Replicas, name) {
 			s.Replicas = append(s.Replicas, name)
 		}
 	}

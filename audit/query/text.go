@@ -1,12 +1,14 @@
 package query
 
 import (
+	"bufio"
 	"encoding/csv"
 	"fmt"
 	"io"
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
@@ -15,15 +17,12 @@ import (
 // Printable writes control and invisible characters as JSON escapes, so that a caller's text
 // cannot drive a terminal or pass for another line. JSON stays JSON.
 func Printable(text string) string {
-	hidden := func(r rune) bool {
-		return !unicode.IsGraphic(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-	}
-	if !strings.ContainsFunc(text, hidden) {
-		return strings.ToValidUTF8(text, "\uFFFD")
+	if isPlain(text) {
+		return text
 	}
 	var b strings.Builder
 	for _, r := range text {
-		if !hidden(r) {
+		if !isHidden(r) {
 			b.WriteRune(r)
 			continue
 		}
@@ -32,6 +31,20 @@ func Printable(text string) string {
 		}
 	}
 	return b.String()
+}
+
+// isPlain reports whether text is all printable ASCII, as nearly all is.
+func isPlain(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+func isHidden(r rune) bool {
+	return !unicode.IsGraphic(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 var columns = strings.Fields(`time event outcome tenant subject agent roles server version tool prompt uri latency_ms error
@@ -49,7 +62,7 @@ func NewCSV(w io.Writer) (*CSV, error) {
 	if _, err := io.WriteString(w, "\uFEFF"); err != nil {
 		return nil, err
 	}
-	c := &CSV{w: csv.NewWriter(w), row: make([]string, len(columns))}
+	c := &CSV{w: csv.NewWriter(bufio.NewWriterSize(w, 64<<10)), row: make([]string, len(columns))}
 	return c, c.w.Write(columns)
 }
 
@@ -60,13 +73,16 @@ func (c *CSV) Add(e *logfile.Entry) error {
 		return fmt.Errorf("record %d is damaged: %w", e.Seq, err)
 	}
 	for i, name := range columns {
-		v := record.Get(name)
-		if c.row[i] = v.Text(); v.Kind() != '"' {
-			c.row[i] = string(v.Bytes())
-		}
-		c.row[i] = inert(Printable(c.row[i]))
+		c.row[i] = inert(Printable(cellOf(record.Get(name))))
 	}
 	return c.w.Write(c.row)
+}
+
+func cellOf(v rawjson.Value) string {
+	if v.Kind() == '"' {
+		return v.Text()
+	}
+	return string(v.Bytes())
 }
 
 // Flush writes what is buffered.
@@ -80,11 +96,20 @@ const formulaMarks = "=+-@＝＋－＠"
 // inert puts an apostrophe before what a spreadsheet would run as a formula. That includes text
 // after a semicolon, where a spreadsheet that is set to split there sees a new cell.
 func inert(cell string) string {
+	if !strings.Contains(cell, ";") {
+		return quoteFormula(cell)
+	}
 	parts := strings.Split(cell, ";")
 	for i, part := range parts {
-		if strings.IndexAny(strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.IsSpace(r) }), formulaMarks) == 0 {
-			parts[i] = "'" + part
-		}
+		parts[i] = quoteFormula(part)
 	}
 	return strings.Join(parts, ";")
+}
+
+func quoteFormula(text string) string {
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, func(r rune) bool { return r == '"' || unicode.IsSpace(r) }))
+	if strings.ContainsRune(formulaMarks, first) {
+		return "'" + text
+	}
+	return text
 }

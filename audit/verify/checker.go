@@ -10,8 +10,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 )
 
-var replicaField = logfile.FieldNamed("replica")
-
 type place struct {
 	file string
 	line int
@@ -70,7 +68,8 @@ func (c *checker) check(file string, line []byte) {
 		return
 	}
 	c.here.seq = e.Seq
-	if c.Records++; c.Records == 1 {
+	c.Records++
+	if c.Records == 1 {
 		c.FirstSeq, c.From = e.Seq, string(e.Time)
 		c.meetReplica(&e)
 	}
@@ -136,7 +135,8 @@ func (c *checker) checkSignature(e *logfile.Entry) {
 	case c.signer == nil:
 		c.hasMACs = c.hasMACs || logfile.HasMAC(e.Line)
 	case c.signer.Signed(e.Line):
-		if c.Signed++; c.Signed == 1 && c.unsigned > 0 {
+		c.Signed++
+		if c.Signed == 1 && c.unsigned > 0 {
 			c.keyBegan(e)
 		}
 	case c.Signed == 0:
@@ -176,7 +176,7 @@ func (c *checker) checkAnchors(e *logfile.Entry, hash logfile.Hash) {
 }
 
 func (c *checker) meetReplica(e *logfile.Entry) {
-	if name := e.Text(replicaField); !slices.Contains(c.Replicas, name) {
+	if name := e.Text(logfile.Replica); !slices.Contains(c.Replicas, name) {
 		c.Replicas = append(c.Replicas, name)
 	}
 }
@@ -233,7 +233,8 @@ func (c *checker) checkEnd() {
 	reached, witness, ours := c.saved.Seq, logfile.HeadFile, false
 	for _, cp := range c.options.Checkpoints {
 		if slices.Contains(c.Replicas, cp.Replica) && cp.Seq >= c.FirstSeq {
-			if ours = true; cp.Seq > reached {
+			ours = true
+			if cp.Seq > reached {
 				reached, witness = cp.Seq, "a checkpoint"
 			}
 		}

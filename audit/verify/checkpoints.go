@@ -51,7 +51,8 @@ func findCheckpoint(v rawjson.Value, depth int) (Checkpoint, bool) {
 	if v.Kind() == '"' {
 		v = parse([]byte(v.Text()))
 	}
-	if v = v.Indexed(); v.Kind() != '{' || depth == 0 {
+	v = v.Indexed()
+	if v.Kind() != '{' || depth == 0 {
 		return Checkpoint{}, false
 	}
 	seq, _ := v.Get("seq").Int()

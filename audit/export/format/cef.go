@@ -50,7 +50,8 @@ func cef() Format {
 			}
 		}
 		rest := begin(make([]byte, 0, 256))
-		if rest.rest(e, placedInCEF); len(rest.b) > 1 {
+		rest.rest(e, placedInCEF)
+		if len(rest.b) > 1 {
 			dst = appendCEF(append(dst, " msg="...), string(rest.end()), '=')
 		}
 		return dst

@@ -51,7 +51,8 @@ func (d *document) nest(name string, fill func()) {
 	before := len(d.b)
 	d.b = append(d.key(name), '{')
 	empty := len(d.b)
-	if fill(); len(d.b) == empty {
+	fill()
+	if len(d.b) == empty {
 		d.b = d.b[:before]
 		return
 	}

@@ -80,7 +80,8 @@ func (b *bulk) Send(ctx context.Context, events []*format.Event) error {
 	if len(misfits) > 0 {
 		second, err := b.create(ctx, b.fallback, misfits)
 		for i, place := range places {
-			if results[place] = err; err == nil {
+			results[place] = err
+			if err == nil {
 				results[place] = second[i]
 			}
 		}

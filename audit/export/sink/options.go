@@ -2,19 +2,16 @@ package sink
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/tlsclient"
 )
 
 // Options describe one receiver.
@@ -39,10 +36,7 @@ type Options struct {
 	// MaxMessage is the longest syslog message that the receiver takes whole. The default is 8,000 bytes.
 	MaxMessage int64 `yaml:"max_message" unit:"bytes"`
 
-	// CAFile replaces the system's roots. CertFile and KeyFile are a client certificate.
-	CAFile   string `yaml:"ca_file" path:"true"`
-	CertFile string `yaml:"cert_file" path:"true"`
-	KeyFile  string `yaml:"key_file" path:"true"`
+	TLS tlsclient.Options `yaml:",inline"`
 }
 
 // A kind is what one type of sink accepts. The first format is the default.
@@ -75,7 +69,7 @@ func (o Options) Validate() error {
 	if !ok {
 		return yamlfile.Errorf("type", "%q is not a type of sink: use one of %s", o.Type, strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
 	}
-	var problems []error
+	problems := []error{o.TLS.Validate()}
 	check := func(wrong bool, key, format string, args ...any) {
 		if wrong {
 			problems = append(problems, yamlfile.Errorf(key, format, args...))
@@ -95,7 +89,6 @@ func (o Options) Validate() error {
 	check(o.Token != "" && o.Username != "", "token", "cannot go with username: keep one")
 	check(!httpguts.ValidHeaderFieldValue(o.Token), "token", "holds a line break or another control character")
 	check((o.Username == "") != (o.Password == ""), "username", "and password go together")
-	check((o.CertFile == "") != (o.KeyFile == ""), "cert_file", "and key_file go together")
 	check(o.MaxMessage != 0 && o.MaxMessage < 2048, "max_message", "must be at least 2KiB")
 	check(o.Type != "hec" && (o.Index != strings.ToLower(o.Index) || strings.ContainsAny(o.Index, `\/*?"<>|,# `)), "index", `must be in lower case, with no space and none of \/*?"<>|,#`)
 	for name, value := range o.Headers {
@@ -108,27 +101,6 @@ func (o Options) keysSet() map[string]bool {
 	return map[string]bool{
 		"url": o.URL != "", "token": o.Token != "", "username": o.Username != "", "password": o.Password != "", "secret": o.Secret != "",
 		"headers": len(o.Headers) > 0, "index": o.Index != "", "max_message": o.MaxMessage != 0,
-		"ca_file": o.CAFile != "", "cert_file": o.CertFile != "", "key_file": o.KeyFile != "",
+		"ca_file": o.TLS.CAFile != "", "cert_file": o.TLS.CertFile != "", "key_file": o.TLS.KeyFile != "",
 	}
-}
-
-func (o Options) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(1)}
-	if o.CAFile != "" {
-		pem, err := os.ReadFile(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading ca_file: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ca_file %s holds no PEM certificate", o.CAFile)
-		}
-	}
-	if o.CertFile != "" {
-		cert, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading cert_file and key_file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{cert}
-	}
-	return config, nil
 }

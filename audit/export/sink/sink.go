@@ -4,6 +4,7 @@ package sink
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -59,10 +60,11 @@ func New(o Options, out io.Writer) (Sink, error) {
 	if o.Type == "stdout" {
 		return newStdout(out, f), nil
 	}
-	tlsConfig, err := o.tlsConfig()
+	tlsConfig, err := o.TLS.Load()
 	if err != nil {
 		return nil, err
 	}
+	tlsConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1) // syslog connects for each batch
 	if o.Type == "syslog" {
 		return newSyslog(o, f, tlsConfig), nil
 	}

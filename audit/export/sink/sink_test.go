@@ -160,8 +160,8 @@ func TestWebhookIsSignedAndChecksTheCertificate(t *testing.T) {
 	defer server.Close()
 	o := sink.Options{Type: "webhook", URL: server.URL, Secret: secret}
 	require.ErrorContains(t, send(t, o, 1), "certificate")
-	o.CAFile = filepath.Join(t.TempDir(), "ca.pem")
-	require.NoError(t, os.WriteFile(o.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	o.TLS.CAFile = filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(o.TLS.CAFile, append([]byte("\uFEFF"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})...), 0o600)) // as Notepad saves it
 	require.NoError(t, errors.Join(send(t, o, 1), send(t, o, 1), send(t, o, 2)))
 	assert.Equal(t, ids[0], ids[1])
 	assert.NotEqual(t, ids[0], ids[2])

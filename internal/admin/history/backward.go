@@ -93,10 +93,10 @@ func (w *walk) through(path string, end int64) (int64, error) {
 		w.budget -= n
 		left, stopped := w.lines(chunk[:n], begin == 0)
 		switch rest := begin + int64(left); {
-		case stopped || rest < end:
-			if end = rest; stopped {
-				return end, nil
-			}
+		case stopped:
+			return rest, nil
+		case rest < end:
+			end = rest
 		case len(chunk) < logfile.MaxLine:
 			chunk = make([]byte, logfile.MaxLine)
 		default:

@@ -21,12 +21,6 @@ const (
 	binGrowth = 1.04
 )
 
-var (
-	outcomeField = logfile.FieldNamed("outcome")
-	latencyField = logfile.FieldNamed("latency_ms")
-	countField   = logfile.FieldNamed("count")
-)
-
 // A Chart sums up the tool calls of a period that ends now.
 type Chart struct {
 	StepSeconds float64 `json:"step_seconds"`
@@ -99,12 +93,13 @@ type tally struct {
 
 // catchUp counts what has been written since the last time, and spends the rest of the budget on going further back.
 func (t *tally) catchUp(w walk, allowed func(*logfile.Entry) bool, first time.Time) error {
-	fresh, since := tally{step: t.step, slots: make(map[int64]*slot), newest: t.newest}, stamp(first)
+	fresh, since := tally{step: t.step, slots: make(map[int64]*slot), newest: t.newest}, logfile.Stamp(first)
 	var finished bool
 	var reached []byte
 	into, after := &fresh, t.newest
 	w.visit = func(e *logfile.Entry) bool {
-		if finished = e.Seq <= after || string(e.Time) < since; finished {
+		finished = e.Seq <= after || string(e.Time) < since
+		if finished {
 			return false
 		}
 		into.newest, reached = max(into.newest, e.Seq), append(reached[:0], e.Time...)
@@ -123,7 +118,8 @@ func (t *tally) catchUp(w walk, allowed func(*logfile.Entry) bool, first time.Ti
 			return nil
 		}
 		into, after, finished = t, 0, false
-		if t.rest, err = w.from(t.rest); finished {
+		t.rest, err = w.from(t.rest)
+		if finished {
 			t.rest = Cursor{}
 		}
 	}
@@ -135,10 +131,10 @@ func (t *tally) add(e *logfile.Entry, allowed func(*logfile.Entry) bool) {
 	if event := string(e.Event); event != audit.ToolCall && event != audit.RefusalCount || !allowed(e) {
 		return
 	}
-	s, outcome := t.slotAt(e.When().Truncate(t.step).Unix()), e.Text(outcomeField)
-	s.outcomes[outcome] += cmp.Or(int(e.Number(countField)), 1)
+	s, outcome := t.slotAt(e.When().Truncate(t.step).Unix()), e.Text(logfile.Outcome)
+	s.outcomes[outcome] += cmp.Or(int(e.Number(logfile.Count)), 1)
 	if !audit.IsRefusal(outcome) {
-		s.latencies[int(math.Round(math.Log(max(e.Number(latencyField), 0.001))/math.Log(binGrowth)))]++
+		s.latencies[int(math.Round(math.Log(max(e.Number(logfile.Latency), 0.001))/math.Log(binGrowth)))]++
 	}
 }
 
@@ -165,7 +161,8 @@ func (t *tally) chart(first time.Time, layerOf func(string) string) Chart {
 		total.merge(s)
 		chart.Points = append(chart.Points, s.point(start, layerOf))
 	}
-	if chart.Total = total.point(first, layerOf); t.rest != (Cursor{}) {
+	chart.Total = total.point(first, layerOf)
+	if t.rest != (Cursor{}) {
 		chart.CountedFrom = t.oldest
 	}
 	return chart
@@ -190,7 +187,8 @@ func (s *slot) merge(other *slot) {
 func (s *slot) point(start time.Time, layerOf func(string) string) Point {
 	p, timed := Point{Time: start, Outcomes: maps.Clone(s.outcomes), Errors: make(map[string]int)}, 0
 	for outcome, n := range s.outcomes {
-		if p.Calls += n; layerOf(outcome) != "" {
+		p.Calls += n
+		if layerOf(outcome) != "" {
 			p.Errors[layerOf(outcome)] += n
 		}
 		if !audit.IsRefusal(outcome) {
@@ -203,7 +201,8 @@ func (s *slot) point(start time.Time, layerOf func(string) string) Point {
 
 func (s *slot) latencyAt(rank float64) float64 {
 	for _, bin := range slices.Sorted(maps.Keys(s.latencies)) {
-		if rank -= float64(s.latencies[bin]); rank <= 0 {
+		rank -= float64(s.latencies[bin])
+		if rank <= 0 {
 			return math.Round(1000*math.Pow(binGrowth, float64(bin))) / 1000
 		}
 	}

@@ -43,7 +43,7 @@ func (s *scribe) calls(n int, padding func() int) {
 	var text []byte
 	for range n {
 		text = s.head.AppendLine(text, fmt.Appendf(nil, `,"time":%q,"event":"tool.call","id":"x","outcome":"ok","latency_ms":1,"error":"%s"`,
-			stamp(secondOf(s.head.Seq+1)), strings.Repeat("x", padding())), nil)
+			logfile.Stamp(secondOf(s.head.Seq+1)), strings.Repeat("x", padding())), nil)
 	}
 	s.append(text)
 }
@@ -108,7 +108,7 @@ func TestOneRequestReadsABoundedPartOfALongLog(t *testing.T) {
 	page, err := Search{Filter: query.Filter{Contains: "nowhere"}, Allowed: anything, Limit: 1}.Run(s.dir)
 	require.NoError(t, err)
 	assert.NotZero(t, page.Next)
-	assert.Greater(t, page.Reached, stamp(secondOf(100)))
+	assert.Greater(t, page.Reached, logfile.Stamp(secondOf(100)))
 
 	page, err = Search{Filter: query.Filter{Until: secondOf(10)}, Allowed: anything, Limit: 100}.Run(s.dir)
 	require.NoError(t, err)

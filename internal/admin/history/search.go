@@ -3,7 +3,6 @@ package history
 import (
 	"bytes"
 	"encoding/json"
-	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/audit/query"
@@ -41,10 +40,11 @@ func (s Search) Run(dir string) (page Page, err error) {
 		}
 	}
 	page = Page{Records: []json.RawMessage{}, Head: s.After}
-	matcher, since, size, exhausted := s.Compile(), stamp(s.Since), 0, false
+	matcher, since, size, exhausted := s.Compile(), logfile.Stamp(s.Since), 0, false
 	var reached []byte
 	w := walk{dir: dir, budget: Budget, visit: func(e *logfile.Entry) bool {
-		if exhausted = e.Seq <= s.After || string(e.Time) < since; exhausted || len(page.Records) == s.Limit || size > maxPageBytes {
+		exhausted = e.Seq <= s.After || string(e.Time) < since
+		if exhausted || len(page.Records) == s.Limit || size > maxPageBytes {
 			return false
 		}
 		page.Head, reached = max(page.Head, e.Seq), append(reached[:0], e.Time...)
@@ -53,11 +53,10 @@ func (s Search) Run(dir string) (page Page, err error) {
 		}
 		return true
 	}}
-	if page.Next, err = w.from(s.Before); exhausted {
+	page.Next, err = w.from(s.Before)
+	if exhausted {
 		page.Next = Cursor{}
 	}
 	page.Reached = string(reached)
 	return page, err
 }
-
-func stamp(t time.Time) string { return t.UTC().Format(logfile.TimeLayout) }
