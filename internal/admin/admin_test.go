@@ -115,6 +115,24 @@ func TestRightsEndWithTheReloadThatTakesThem(t *testing.T) {
 	assert.Equal(t, http.StatusUnauthorized, s.as("acme/viewer", "GET /api/me", "").Status)
 }
 
+func TestWhatATenantReachesFollowsAReload(t *testing.T) {
+	s := startSite(t, "", "")
+	assert.Equal(t, []string{"crm", "crm", "crm", "shared"}, column(s.get("acme/viewer", "/api/tools"), "server"))
+	assert.Empty(t, column(s.get(boss, "/api/doctor"), "server"))
+	s.SetPolicy(strings.Replace(adminPolicy, "[crm, shared]", "[shared]", 1))
+	assert.Equal(t, []string{"shared"}, column(s.get("acme/viewer", "/api/tools"), "server"))
+	assert.Equal(t, []string{"crm no tenant may see this server"}, column(s.get(boss, "/api/doctor"), "server", "cause"))
+}
+
+func TestCallerThatIsViewedAsHasAnIssuer(t *testing.T) {
+	s := startSite(t, "", "")
+	s.SetPolicy(strings.Replace(adminPolicy, "effect: approve", `when: "caller.issuer != 'test'", effect: deny`, 1))
+	for parameter, want := range map[string]string{"": "allow", "&issuer=partner": "deny"} {
+		tools := s.get(boss, "/api/tools?match=crm/pay&tenant=acme"+parameter).Get("items").Elements()
+		assert.Equal(t, want, tools[0].Get("explanation").Get("outcome").Text(), parameter)
+	}
+}
+
 func TestAdminSeesOnlyWhatIsOverItsTenants(t *testing.T) {
 	s := startSite(t, "", "")
 	s.Client("acme", "ann").Call("crm__query", `{}`)

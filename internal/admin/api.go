@@ -30,8 +30,8 @@ const (
 
 type api struct {
 	Options
-	charts    *history.Charts
-	inventory atomic.Pointer[inventory]
+	charts *history.Charts
+	kept   atomic.Pointer[inventory]
 }
 
 // An endpoint answers with a value for JSON, or with an error that is best a [Failure].
@@ -53,7 +53,7 @@ func (a *api) route(mux *http.ServeMux) {
 		{"GET /api/traffic", (*request).traffic, anyOf{view}, "period"},
 		{"GET /api/servers", (*request).servers, anyOf{view}, ""},
 		{"GET /api/doctor", (*request).doctor, anyOf{view}, ""},
-		{"GET /api/tools", (*request).tools, anyOf{view, manage}, "q match state tenant role subject agent definitions offset limit"},
+		{"GET /api/tools", (*request).tools, anyOf{view, manage}, "q match state tenant role subject agent issuer definitions offset limit"},
 		{"GET /api/tools/changes", (*request).changes, anyOf{view, manage}, "match offset limit"},
 		{"POST /api/tools/accept", (*request).accept, anyOf{manage}, ""},
 		{"POST /api/try", (*request).try, anyOf{view}, ""},
@@ -75,10 +75,11 @@ func (a *api) route(mux *http.ServeMux) {
 type request struct {
 	*api
 	*gateway.Admin
-	http  *http.Request
-	query url.Values
-	body  []byte
-	id    string
+	inventory *inventory
+	http      *http.Request
+	query     url.Values
+	body      []byte
+	id        string
 }
 
 func (a *api) serve(e endpoint, w http.ResponseWriter, r *http.Request) (any, error) {
@@ -100,6 +101,7 @@ func (a *api) serve(e endpoint, w http.ResponseWriter, r *http.Request) (any, er
 		return nil, failf(http.StatusRequestEntityTooLarge, "the body must arrive within a minute, and be at most %d MiB", maxBody>>20)
 	}
 	_ = deadline.SetReadDeadline(time.Time{})
+	req.inventory = req.currentInventory()
 	return e.answer(req)
 }
 

@@ -58,8 +58,15 @@ func (r *request) named() (approval.Approval, error) {
 	return a, withStatus(err)
 }
 
+var statuses = map[error]int{
+	approval.ErrNotFound:   http.StatusNotFound,
+	approval.ErrDecided:    http.StatusConflict,
+	approval.ErrOwnCall:    http.StatusForbidden,
+	cluster.ErrUnavailable: http.StatusServiceUnavailable,
+}
+
 func withStatus(err error) error {
-	for known, status := range map[error]int{approval.ErrNotFound: http.StatusNotFound, approval.ErrDecided: http.StatusConflict, approval.ErrOwnCall: http.StatusForbidden, cluster.ErrUnavailable: http.StatusServiceUnavailable} {
+	for known, status := range statuses {
 		if errors.Is(err, known) {
 			return failf(status, "%v", err)
 		}
@@ -97,7 +104,8 @@ func (r *request) decide(action string, decide func(id string, by policy.CallerI
 		return nil, r.forbid(`this needs the right "approve" for %s over the tenant %q`, a.Item(), a.Tenant)
 	}
 	record := r.action(action)
-	record.Server, record.Tool, record.Approval, record.Rule, record.Detail["caller"] = a.Server, a.Tool, a.ID, a.Rule, a.Tenant+"/"+a.Subject
+	record.Server, record.Tool, record.Approval, record.Rule = a.Server, a.Tool, a.ID, a.Rule
+	record.Detail["caller"] = a.Tenant + "/" + a.Subject
 	if d.Reason != "" {
 		record.Detail["reason"] = r.Audit.Masker().Text(d.Reason)
 	}

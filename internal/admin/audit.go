@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"math"
@@ -29,7 +28,7 @@ func (r *request) audit() (any, error) {
 			Outcomes: q["outcome"], RequestIDs: q["request_id"], Tools: q["tool"], Contains: q.Get("contains"),
 		},
 		Allowed: func(e *logfile.Entry) bool {
-			return (starts != "false" || !bytes.HasSuffix(e.Event, []byte(".start"))) && mayRead(e)
+			return (starts != "false" || !e.IsStart()) && mayRead(e)
 		},
 		After: uint64(after), Limit: limit,
 	}

@@ -3,20 +3,33 @@ package admin
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
-// An inventory is every tool of one catalog, listed or withheld, in order and ready to be searched.
+// An inventory is what has been worked out about one catalog under one policy.
 type inventory struct {
 	catalog *catalog.Catalog
-	shelves []shelf
+	policy  *policy.Policy
+	stocks  map[string]*stock // by server
 }
 
-// A shelf is the tools of one edition of a server.
+// A stock is one server's part of an inventory. Each piece is worked out when it is first
+// asked for, and kept until that server or the policy changes.
+type stock struct {
+	server  *catalog.Server
+	shelves func() []shelf
+	tenants func() []string // that can reach it
+	unseen  func() []registry.Problem
+}
+
+// A shelf is the tools of one edition of a server, listed or withheld, in order and ready to be searched.
 type shelf struct {
 	server  *catalog.Server
 	edition catalog.Edition
@@ -38,22 +51,55 @@ type entry struct {
 
 func (e *entry) isPending() bool { return errors.Is(e.withheld, catalog.ErrNotAccepted) }
 
-func (a *api) currentInventory() *inventory {
-	current := a.Gateway.Backends().Catalog
-	if kept := a.inventory.Load(); kept != nil && kept.catalog == current {
+func (r *request) currentInventory() *inventory {
+	current, kept := r.Gateway.Backends().Catalog, r.kept.Load()
+	if kept == nil || kept.policy != r.Policy {
+		kept = &inventory{}
+	}
+	if kept.catalog == current {
 		return kept
 	}
-	fresh := &inventory{catalog: current}
+	fresh := &inventory{current, r.Policy, make(map[string]*stock)}
 	for _, server := range current.Servers() {
-		for edition, listing := range server.Listings {
-			fresh.shelves = append(fresh.shelves, shelf{server, edition, entriesOf(listing, edition)})
+		s := kept.stocks[server.Name]
+		if s == nil || s.server != server {
+			s = newStock(server, r.Policy)
 		}
+		fresh.stocks[server.Name] = s
 	}
-	slices.SortFunc(fresh.shelves, func(a, b shelf) int {
-		return cmp.Or(cmp.Compare(a.server.Name, b.server.Name), cmp.Compare(a.edition.Version, b.edition.Version), cmp.Compare(a.edition.Tenant, b.edition.Tenant))
-	})
-	a.inventory.Store(fresh)
+	r.kept.Store(fresh)
 	return fresh
+}
+
+func newStock(server *catalog.Server, p *policy.Policy) *stock {
+	return &stock{
+		server:  server,
+		shelves: sync.OnceValue(func() []shelf { return shelvesOf(server) }),
+		tenants: sync.OnceValue(func() []string { return p.TenantsThatReach(server.Name) }),
+		unseen:  sync.OnceValue(func() []registry.Problem { return server.Unseen(p) }),
+	}
+}
+
+// inOrder returns the stocks by their servers' names.
+func (i *inventory) inOrder() []*stock {
+	return slices.SortedFunc(maps.Values(i.stocks), func(a, b *stock) int { return cmp.Compare(a.server.Name, b.server.Name) })
+}
+
+func (i *inventory) tenantsThatReach(server string) []string {
+	if s := i.stocks[server]; s != nil {
+		return s.tenants()
+	}
+	return i.policy.TenantsThatReach(server)
+}
+
+func shelvesOf(server *catalog.Server) (shelves []shelf) {
+	for edition, listing := range server.Listings {
+		shelves = append(shelves, shelf{server, edition, entriesOf(listing, edition)})
+	}
+	slices.SortFunc(shelves, func(a, b shelf) int {
+		return cmp.Or(cmp.Compare(a.edition.Version, b.edition.Version), cmp.Compare(a.edition.Tenant, b.edition.Tenant))
+	})
+	return shelves
 }
 
 func entriesOf(listing *catalog.Listing, edition catalog.Edition) (entries []*entry) {
@@ -80,17 +126,22 @@ func entriesOf(listing *catalog.Listing, edition catalog.Edition) (entries []*en
 }
 
 // entries returns the tools that the admin may see and the parameter match names, from the shelves that are wanted.
-func (r *request) entries(from *inventory, wanted func(shelf) bool) (found []*entry) {
-	matches := r.query["match"]
-	for _, s := range from.shelves {
-		if !wanted(s) {
-			continue
-		}
-		maySee := r.reachOf(s.server.Name, s.edition.Tenant).any(policy.RightView, policy.RightManage)
-		for _, e := range s.entries {
-			if (matches == nil || slices.ContainsFunc(matches, e.isNamedBy)) && maySee(e.Item) {
-				found = append(found, e)
+func (r *request) entries(wanted func(shelf) bool) (found []*entry) {
+	for _, stock := range r.inventory.inOrder() {
+		for _, s := range stock.shelves() {
+			if wanted(s) {
+				found = r.appendEntries(found, s)
 			}
+		}
+	}
+	return found
+}
+
+func (r *request) appendEntries(found []*entry, s shelf) []*entry {
+	matches, maySee := r.query["match"], r.reachOf(s.server.Name, s.edition.Tenant).any(policy.RightView, policy.RightManage)
+	for _, e := range s.entries {
+		if (matches == nil || slices.ContainsFunc(matches, e.isNamedBy)) && maySee(e.Item) {
+			found = append(found, e)
 		}
 	}
 	return found

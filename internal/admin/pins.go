@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/aymanbagabas/go-udiff"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/pin"
 	"github.com/mcpgateway/mcp-gateway/policy"
+	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
 // A Revision names one definition of a tool.
@@ -41,7 +41,7 @@ func (e *entry) revision() Revision { return Revision{e.Server, e.Name, e.offere
 func (r *request) waiting() []*entry {
 	seen := make(map[Revision]bool)
 	anyWaits := func(s shelf) bool { return slices.ContainsFunc(s.entries, (*entry).isPending) }
-	return slices.DeleteFunc(r.entries(r.currentInventory(), anyWaits), func(e *entry) bool {
+	return slices.DeleteFunc(r.entries(anyWaits), func(e *entry) bool {
 		if !e.isPending() || seen[e.revision()] {
 			return true
 		}
@@ -58,7 +58,7 @@ func (r *request) mayAccept(e *entry) bool {
 func (r *request) changes() (any, error) {
 	return pageOf(r, r.waiting(), func(e *entry) Change {
 		last := r.lastAccepted(e)
-		diff := udiff.Unified("accepted", "offered", layOut([]byte(last.Definition)), layOut(e.offered.JSON.Bytes()))
+		diff := udiff.Unified("accepted", "offered", layOut(rawjson.Raw([]byte(last.Definition))), layOut(e.offered.JSON))
 		return Change{e.revision(), last.Digest, diff, r.mayAccept(e)}
 	})
 }
@@ -77,13 +77,12 @@ func (r *request) lastAccepted(e *entry) (last pin.Pin) {
 	return last
 }
 
-// layOut sorts keys, as a digest does, and writes escaped letters out, so that a reader sees what a model would.
-func layOut(definition []byte) string {
-	text, err := jsontext.AppendFormat(nil, definition, jsontext.WithIndent("  "), jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return string(definition)
+// layOut gives a definition as a model would read it, in whole lines. One that is absent has none.
+func layOut(definition rawjson.Value) string {
+	if definition.Size() == 0 {
+		return ""
 	}
-	return string(text) + "\n"
+	return definition.Readable() + "\n"
 }
 
 func (r *request) accept() (any, error) {
@@ -101,7 +100,8 @@ func (r *request) accept() (any, error) {
 	var records []*audit.Record
 	for _, revision := range wanted.Tools {
 		e := waiting[revision]
-		if delete(waiting, revision); e == nil {
+		delete(waiting, revision)
+		if e == nil {
 			return nil, failf(http.StatusConflict, "no definition of %.100s/%.200s with that digest waits; it may have changed again, so look at the diff anew", revision.Server, revision.Tool)
 		} else if !r.mayAccept(e) {
 			return nil, r.forbid(`accepting %s needs the right "manage" over every tenant that can reach its server`, e.Item)

@@ -15,22 +15,23 @@ func (r *request) viewsAll() bool { return r.Access.Can(policy.RightView, everyo
 // A reach is the tenants whom some of one server's tools concern.
 type reach struct {
 	access  *policy.Access
-	tenants []string
+	tenants func() []string // not asked for an admin whose right is over everyone
 }
 
 // reachOf returns the tenants that can reach a server, or only the one whose edition it is.
 func (r *request) reachOf(server, editionTenant string) reach {
 	if editionTenant != "" {
-		return reach{r.Access, []string{editionTenant}}
+		return reach{r.Access, func() []string { return []string{editionTenant} }}
 	}
-	return reach{r.Access, r.Policy.TenantsThatReach(server)}
+	return reach{r.Access, func() []string { return r.inventory.tenantsThatReach(server) }}
 }
 
 // any returns a test of whether the admin has one of the rights for a tool, over any of the tenants.
 func (c reach) any(rights ...policy.Right) func(policy.Item) bool {
+	rights = slices.DeleteFunc(rights, func(right policy.Right) bool { return !c.access.Holds(right) })
 	over := func(can func(policy.Right, string) bool) bool {
 		return slices.ContainsFunc(rights, func(right policy.Right) bool {
-			return can(right, everyone) || slices.ContainsFunc(c.tenants, func(tenant string) bool { return can(right, tenant) })
+			return can(right, everyone) || slices.ContainsFunc(c.tenants(), func(tenant string) bool { return can(right, tenant) })
 		})
 	}
 	whole := over(c.access.Can)
@@ -42,14 +43,8 @@ func (c reach) any(rights ...policy.Right) func(policy.Item) bool {
 // all reports whether the admin has a right for a tool over each of the tenants.
 func (c reach) all(right policy.Right, item policy.Item) bool {
 	lacks := func(tenant string) bool { return !c.access.CanFor(right, tenant, item) }
-	return !lacks(everyone) || len(c.tenants) > 0 && !slices.ContainsFunc(c.tenants, lacks)
+	return !lacks(everyone) || len(c.tenants()) > 0 && !slices.ContainsFunc(c.tenants(), lacks)
 }
-
-var (
-	tenantField = logfile.FieldNamed("tenant")
-	serverField = logfile.FieldNamed("server")
-	toolField   = logfile.FieldNamed("tool")
-)
 
 // mayRead returns the test of which audit records the admin may see. One with no tenant concerns everyone.
 func (r *request) mayRead() func(*logfile.Entry) bool {
@@ -57,12 +52,12 @@ func (r *request) mayRead() func(*logfile.Entry) bool {
 		return func(*logfile.Entry) bool { return true }
 	}
 	return func(e *logfile.Entry) bool {
-		tenant := e.Text(tenantField)
+		tenant := e.Text(logfile.Tenant)
 		if tenant == "" || r.Access.Can(policy.RightView, tenant) {
 			return tenant != ""
 		}
 		// A record does not say which hints its tool had, so the right must hold with none and with all.
-		plain := policy.Item{Server: e.Text(serverField), Name: e.Text(toolField)}
+		plain := policy.Item{Server: e.Text(logfile.Server), Name: e.Text(logfile.Tool)}
 		hinted := plain
 		hinted.Hints = ^policy.Hints(0)
 		return plain.Server != "" && plain.Name != "" && r.Access.CanFor(policy.RightView, tenant, plain) && r.Access.CanFor(policy.RightView, tenant, hinted)

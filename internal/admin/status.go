@@ -63,8 +63,11 @@ func (r *request) status() (_ any, err error) {
 }
 
 func (r *request) problems() []registry.Problem {
-	backends := r.Gateway.Backends()
-	return append(append([]registry.Problem{}, backends.Problems...), backends.Unseen(r.Policy)...)
+	problems := append([]registry.Problem{}, r.Gateway.Backends().Problems...)
+	for _, stock := range r.inventory.inOrder() {
+		problems = append(problems, stock.unseen()...)
+	}
+	return problems
 }
 
 func textOf(err error) string {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"slices"
@@ -48,13 +49,14 @@ type persona struct {
 
 func (r *request) persona() (*persona, error) {
 	p := &persona{Caller: policy.Caller{
-		CallerID: policy.CallerID{Tenant: r.query.Get("tenant"), Subject: r.query.Get("subject")}, Agent: r.query.Get("agent"), Roles: r.query["role"],
+		CallerID: policy.CallerID{Tenant: r.query.Get("tenant"), Subject: r.query.Get("subject"), Issuer: cmp.Or(r.query.Get("issuer"), r.Issuer)},
+		Agent:    r.query.Get("agent"), Roles: r.query["role"],
 	}}
 	switch {
-	case p.Tenant == "" && p.Subject == "" && p.Agent == "" && p.Roles == nil:
+	case p.Tenant == "" && p.Subject == "" && p.Agent == "" && p.Roles == nil && !r.query.Has("issuer"):
 		return nil, nil
 	case p.Tenant == "":
-		return nil, failf(http.StatusBadRequest, "role, subject and agent need a tenant")
+		return nil, failf(http.StatusBadRequest, "role, subject, agent and issuer need a tenant")
 	case !r.Access.Can(policy.RightView, p.Tenant):
 		return nil, r.forbid(`this needs the right "view" over the tenant %q`, p.Tenant)
 	}
@@ -97,7 +99,7 @@ func (r *request) tools() (any, error) {
 		return nil, err
 	}
 	words := strings.Fields(strings.ToLower(r.query.Get("q")))
-	found := slices.DeleteFunc(r.entries(r.currentInventory(), as.gets), func(e *entry) bool {
+	found := slices.DeleteFunc(r.entries(as.gets), func(e *entry) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(e.words, word) }) || state != "" && as.stateOf(e) != state
 	})
 	return pageOf(r, found, func(e *entry) Tool { return e.describe(as, definitions == "true") })
