@@ -16,7 +16,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,7 +53,8 @@ func newAdminGroup(a *app, use, short string) (*cobra.Command, *adminClient) {
 
 func (c *adminClient) run(do func(args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if c.cmd, c.token = cmd, strings.TrimPrefix(strings.TrimSpace(os.Getenv(adminTokenVariable)), "Bearer "); c.token == "" {
+		c.cmd, c.token = cmd, strings.Join(tokenWords(os.Getenv(adminTokenVariable)), " ")
+		if c.token == "" {
 			return fmt.Errorf("set %s to the token of someone whom admins in the policy names; `mcp-gateway token` makes one", adminTokenVariable)
 		}
 		c.http = http.Client{Timeout: time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -80,7 +80,8 @@ func (c *adminClient) locate() error {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	if c.address = "http://" + net.JoinHostPort(host, port); settings.Admin.TLS == nil {
+	if settings.Admin.TLS == nil {
+		c.address = "http://" + net.JoinHostPort(host, port)
 		return nil
 	}
 	trust, err := trustOnly(settings.Admin.TLS.CertFile)
@@ -97,7 +98,8 @@ func trustOnly(certFile string) (*tls.Config, error) {
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil {
 			trust := &tls.Config{RootCAs: x509.NewCertPool()}
-			if trust.RootCAs.AddCert(leaf); len(leaf.DNSNames) > 0 {
+			trust.RootCAs.AddCert(leaf)
+			if len(leaf.DNSNames) > 0 {
 				trust.ServerName = strings.Replace(leaf.DNSNames[0], "*", "admin", 1)
 			}
 			return trust, nil
@@ -124,26 +126,28 @@ func (c *adminClient) ask(path string, body, answer any) error {
 	}
 	defer response.Body.Close()
 	var failure admin.Failure
-	if response.StatusCode != http.StatusOK {
-		answer = &failure
-	}
-	if err := json.NewDecoder(response.Body).Decode(answer); err != nil || response.StatusCode != http.StatusOK && failure.Message == "" {
-		return fmt.Errorf("%s answered with status %d, and not as an admin port does; is that the address of admin.listen?", request.URL.Host, response.StatusCode)
-	} else if failure.Message != "" {
+	decoder := json.NewDecoder(response.Body)
+	switch ok := response.StatusCode == http.StatusOK; {
+	case ok && decoder.Decode(answer) == nil:
+		return nil
+	case !ok && decoder.Decode(&failure) == nil && failure.Message != "":
 		return errors.New(query.Printable(failure.Message))
 	}
-	return nil
+	return fmt.Errorf("%s answered with status %d, and not as an admin port does; is that the address of admin.listen?", request.URL.Host, response.StatusCode)
 }
 
 // fetchAll reads every page of a list.
 func fetchAll[T any](c *adminClient, path string, parameters url.Values) ([]T, error) {
 	all := []T{}
-	for parameters.Set("limit", "1000"); ; parameters.Set("offset", strconv.Itoa(len(all))) {
+	parameters.Set("limit", "1000")
+	for {
+		parameters.Set("offset", strconv.Itoa(len(all)))
 		var page admin.Page[T]
 		if err := c.ask(path+"?"+parameters.Encode(), nil, &page); err != nil {
 			return nil, err
 		}
-		if all = append(all, page.Items...); len(page.Items) == 0 || len(all) >= page.Total {
+		all = append(all, page.Items...)
+		if len(page.Items) == 0 || len(all) >= page.Total {
 			return all, nil
 		}
 	}
@@ -151,45 +155,12 @@ func fetchAll[T any](c *adminClient, path string, parameters url.Values) ([]T, e
 
 // print writes v if --json was given, and otherwise has text describe it.
 func (c *adminClient) print(v any, text func(io.Writer)) error {
-	out := c.cmd.OutOrStdout()
 	if !c.json {
-		text(out)
-		return nil
+		return printText(c.cmd, text)
 	}
 	document, err := json.MarshalIndent(v, "", "  ")
-	printSafely(out, string(document))
-	return err
-}
-
-// printSafely writes outside text that is meant to have several lines.
-func printSafely(out io.Writer, text string) {
-	for line := range strings.Lines(text) {
-		fmt.Fprintln(out, query.Printable(strings.TrimSuffix(line, "\n")))
+	if err != nil {
+		return err
 	}
-}
-
-// printColumns writes a row of outside text for each item, or else a sentence.
-func printColumns[T any](out io.Writer, ifEmpty, heading string, items []T, cells func(T) []string) {
-	if len(items) == 0 {
-		fmt.Fprintln(out, ifEmpty)
-		return
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	defer table.Flush()
-	fmt.Fprintln(table, strings.ReplaceAll(heading, " ", "\t"))
-	for _, item := range items {
-		row := cells(item)
-		for i, cell := range row {
-			row[i] = cmp.Or(query.Printable(cell), "-")
-		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-}
-
-// abridged cuts text to a number of characters, and shows that it has.
-func abridged(text string, length int) string {
-	if short := fmt.Sprintf("%.*s", length, text); len(short) < len(text) {
-		return short + "…"
-	}
-	return text
+	return printText(c.cmd, func(out io.Writer) { printSafely(out, string(document)) })
 }

@@ -84,7 +84,8 @@ func (c *adminClient) askApproval(path string, body any) error {
 			fmt.Fprintf(out, "%-11s %s\n", field[0], cmp.Or(query.Printable(field[1]), "-"))
 		}
 		args, _ := jsontext.AppendFormat(nil, a.Args.Bytes(), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)) // they have just been decoded
-		if printSafely(out, string(args)); !a.CanDecide {
+		printSafely(out, string(args))
+		if !a.CanDecide {
 			fmt.Fprintln(out, "The arguments are masked, as you have no right to decide this call.")
 		}
 	})

@@ -3,13 +3,11 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/audit/mask"
@@ -128,11 +126,6 @@ func printCoverage(w io.Writer, coverage []query.Coverage) {
 
 func describeSpan(records int, replicas []string, from, to string) string {
 	return query.Printable(fmt.Sprintf("%d records of %s, from %s to %s", records, strings.Join(replicas, ", "), from, to))
-}
-
-func writesToTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 func newAuditHashCommand(a *app) *cobra.Command {

@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -80,12 +80,7 @@ func appendSummary(b []byte, e *logfile.Entry) []byte {
 	if e.HasDetail() {
 		b = e.Details().Append(append(b, ' '))
 	}
-	for _, c := range b[start:] {
-		if c < ' ' || c > '~' {
-			return append(b[:start], query.Printable(string(b[start:]))...)
-		}
-	}
-	return b
+	return append(b[:start], query.Printable(string(b[start:]))...)
 }
 
 func newAuditReportCommand(a *app) *cobra.Command {
@@ -112,14 +107,17 @@ func newAuditReportCommand(a *app) *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd, map[string]any{"coverage": coverage, "tools": report.Rows(), "unused": unused})
 		}
-		printCoverage(cmd.OutOrStdout(), coverage)
-		return printReport(cmd, report.Rows(), unused)
+		return printText(cmd, func(out io.Writer) {
+			printCoverage(out, coverage)
+			printReport(out, report.Rows(), unused)
+		})
 	}
 	return cmd
 }
 
-func printReport(cmd *cobra.Command, rows []*query.Row, unused []string) error {
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+func printReport(out io.Writer, rows []*query.Row, unused []string) {
+	table := newTable(out)
+	defer table.Flush()
 	fmt.Fprintln(table, "\nTENANT\tTOOL\tCALLS\tREFUSED\tERRORS\tP50 MS\tP95 MS\tP99 MS")
 	for _, r := range rows {
 		tool := strings.TrimPrefix(r.Server+"/"+r.Tool, "/")
@@ -136,5 +134,4 @@ func printReport(cmd *cobra.Command, rows []*query.Row, unused []string) error {
 	for _, tool := range unused {
 		fmt.Fprintln(table, "  "+query.Printable(tool))
 	}
-	return table.Flush()
 }

@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit/query"
 	"github.com/mcpgateway/mcp-gateway/audit/verify"
-	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
+	"github.com/mcpgateway/mcp-gateway/internal/config"
 )
 
 func newAuditVerifyCommand(a *app) *cobra.Command {
@@ -45,10 +43,7 @@ func newAuditVerifyCommand(a *app) *cobra.Command {
 func (a *app) auditKey(file string, fromConfig bool) (string, error) {
 	if file != "" {
 		text, err := os.ReadFile(file)
-		key := strings.TrimRight(string(yamlfile.Text(text)), "\n") // as ${file:…} reads it
-		if !utf8.ValidString(key) {
-			key = string(text)
-		}
+		key := config.Secret(text)
 		if err == nil && key == "" {
 			err = fmt.Errorf("%s is empty", file)
 		}
@@ -88,7 +83,8 @@ func verifyDirs(cmd *cobra.Command, dirs []string, o verify.Options, asJSON bool
 		if err != nil {
 			return err
 		}
-		if results, intact = append(results, r), intact && r.Intact; !asJSON {
+		results, intact = append(results, r), intact && r.Intact
+		if !asJSON {
 			printVerdict(cmd.OutOrStdout(), r)
 		}
 	}

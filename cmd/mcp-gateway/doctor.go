@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,7 +35,8 @@ It exits with 1 on a finding. It writes no file, and may run beside a gateway.`,
 	cmd.Flags().DurationVar(&o.Patience, "timeout", 15*time.Second, "the `time` that a server gets to answer")
 	useNacos, asJSON := nacosFlag(cmd), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
-		if o.Only = names; o.Patience <= 0 {
+		o.Only = names
+		if o.Patience <= 0 {
 			return usageErrorf("--timeout must be above zero")
 		}
 		if cmd.Flags().Changed("token") {
@@ -57,21 +57,26 @@ It exits with 1 on a finding. It writes no file, and may run beside a gateway.`,
 	return cmd
 }
 
-// readCallerToken takes a token as people paste it: from a file that an editor saved, or with its header's name.
+// tokenWords takes a token as people paste it: from a file that an editor saved, or with its header's name.
+func tokenWords(pasted string) []string {
+	words := strings.Fields(string(yamlfile.Text([]byte(pasted))))
+	for _, prefix := range []string{"Authorization:", "Bearer"} {
+		if len(words) > 0 && strings.EqualFold(words[0], prefix) {
+			words = words[1:]
+		}
+	}
+	return words
+}
+
 func readCallerToken(stdin io.Reader, token string) (string, error) {
 	if token == "-" {
 		text, err := io.ReadAll(io.LimitReader(stdin, 1<<20))
 		if err != nil {
 			return "", err
 		}
-		token = strings.TrimPrefix(string(text), "\uFEFF")
+		token = string(text)
 	}
-	words := strings.Fields(token)
-	for _, prefix := range []string{"Authorization:", "Bearer"} {
-		if len(words) > 0 && strings.EqualFold(words[0], prefix) {
-			words = words[1:]
-		}
-	}
+	words := tokenWords(token)
 	if len(words) != 1 {
 		return "", usageErrorf("--token needs one JWT or API key, and got %d words", len(words))
 	}
@@ -87,19 +92,19 @@ func concludeDoctor(cmd *cobra.Command, report *doctor.Report, err error, asJSON
 			report.Findings = append(report.Findings, registry.Problem{Cause: problem.Error(), Fix: "correct it until `mcp-gateway check` passes"})
 		}
 	}
-	if !asJSON {
-		printDoctorReport(cmd.OutOrStdout(), report)
-	} else if err := printJSON(cmd, report); err != nil {
-		return err
+	if asJSON {
+		err = printJSON(cmd, report)
+	} else {
+		err = printText(cmd, func(out io.Writer) { printDoctorReport(out, report) })
 	}
-	if !report.OK {
+	if err == nil && !report.OK {
 		return errReported
 	}
-	return nil
+	return err
 }
 
 func printDoctorReport(out io.Writer, r *doctor.Report) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	defer table.Flush()
 	// Names and messages come from backends and tokens, and must not reach the terminal as controls.
 	line := func(cells ...string) {

@@ -115,6 +115,7 @@ func TestDoctorExplainsAToken(t *testing.T) {
 		assert.Contains(t, stdout, want)
 	}
 	assert.NotContains(t, stdout, strings.TrimSpace(token))
+	examine(0, "\xff\xfe"+strings.Join(strings.Split(token, ""), "\x00")+"\x00") // UTF-16, as PowerShell saves it
 
 	stranger, _ := gatewayCLI(t, 0, "token --subject bob --tenant globex")
 	assert.Contains(t, examine(exitFailure, stranger), "add globex to tenants")

@@ -107,21 +107,25 @@ func starterFiles(path string, imported *serverlist.Import) []newFile {
 // createAll writes all of the files or none.
 func createAll(files []newFile) (written []string, err error) {
 	for _, f := range files {
-		switch err = f.create(); {
+		err := f.create()
+		switch exists := errors.Is(err, fs.ErrExist); {
 		case err == nil:
 			written = append(written, f.path)
-			continue
-		case errors.Is(err, fs.ErrExist) && f.optional:
-			continue
-		case errors.Is(err, fs.ErrExist):
-			err = fmt.Errorf("%s already exists, so nothing was written; move it away, or name another folder", f.path)
+		case exists && f.optional:
+		case exists:
+			return nil, errors.Join(fmt.Errorf("%s already exists, so nothing was written; move it away, or name another folder", f.path), removeAll(written))
+		default:
+			return nil, errors.Join(err, removeAll(written))
 		}
-		for _, path := range written {
-			err = errors.Join(err, os.Remove(path))
-		}
-		return nil, err
 	}
 	return written, nil
+}
+
+func removeAll(paths []string) (err error) {
+	for _, path := range paths {
+		err = errors.Join(err, os.Remove(path))
+	}
+	return err
 }
 
 func (f newFile) create() error {
@@ -151,7 +155,8 @@ func printImport(out io.Writer, imported *serverlist.Import) {
 
 func printNextSteps(out io.Writer, path string, variables []string) {
 	flag := ""
-	if path = filepath.Clean(path); strings.ContainsAny(path, " \t$&;()") {
+	path = filepath.Clean(path)
+	if strings.ContainsAny(path, " \t$&;()") {
 		flag = " --config '" + path + "'"
 	} else if path != "gateway.yaml" {
 		flag = " --config " + path

@@ -99,7 +99,8 @@ func (f *explainFlags) call() (item policy.Item, args rawjson.Value, at time.Tim
 	}
 	for _, name := range f.hints {
 		hint, err := policy.ParseHint(name)
-		if item.Hints |= hint; err != nil {
+		item.Hints |= hint
+		if err != nil {
 			return item, args, at, fmt.Errorf("--hint: %w", err)
 		}
 	}

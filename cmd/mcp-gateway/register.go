@@ -74,7 +74,8 @@ If the file has no login, NACOS_USERNAME and NACOS_PASSWORD are used.`,
 func headersFromEnv(variables map[string]string) (map[string]string, error) {
 	headers := make(map[string]string)
 	for header, variable := range variables {
-		if headers[header] = os.Getenv(variable); headers[header] == "" {
+		headers[header] = os.Getenv(variable)
+		if headers[header] == "" {
 			return nil, usageErrorf("--header-env %s must name an environment variable that is set", header)
 		}
 	}
@@ -88,7 +89,8 @@ func nacosToRegisterIn(path string, required bool, useNacos func(*config.Config)
 	} else if err != nil {
 		return nacos.Options{}, err
 	}
-	if useNacos(c); c.Nacos == nil {
+	useNacos(c)
+	if c.Nacos == nil {
 		return nacos.Options{}, usageErrorf("say where Nacos is with --nacos, or with nacos.addresses in %s", path)
 	}
 	if c.Nacos.Username == "" {

@@ -124,7 +124,8 @@ func (s *sidecar) publish(ctx context.Context) (err error) {
 	if s.publication, err = s.nacos.Publish(s.Registration); err != nil {
 		return err
 	}
-	if s.complained = false; s.published {
+	s.complained = false
+	if s.published {
 		return nil
 	}
 	s.published = true

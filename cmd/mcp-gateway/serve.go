@@ -24,7 +24,8 @@ func newServeCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		service.LimitMemory()
 		setup, err := config.LoadSetup(a.configPath, func(c *config.Config) {
-			if useNacos(c); *listen != "" {
+			useNacos(c)
+			if *listen != "" {
 				c.Listen = config.Address(*listen)
 			}
 		})

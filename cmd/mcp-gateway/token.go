@@ -83,7 +83,8 @@ func (r *tokenRequest) printJWT(cmd *cobra.Command, c *config.Config, ttl time.D
 		return fmt.Errorf("%s has no entry in auth.jwt with a secret that may sign this token; add one, or use --api-key", c.Path)
 	}
 	issuer := c.Auth.JWT[i]
-	if r.TokenID = rand.Text(); r.Tenant == "" {
+	r.TokenID = rand.Text()
+	if r.Tenant == "" {
 		r.Tenant = issuer.Tenant
 	}
 	if err := r.settleTenant(cmd, c); err != nil {

@@ -113,7 +113,8 @@ func newToolsDiffCommand(c *adminClient) *cobra.Command {
 				return err
 			}
 			return c.print(r, func(out io.Writer) {
-				if r.printDiffs(out); len(r.Changes) == 0 {
+				r.printDiffs(out)
+				if len(r.Changes) == 0 {
 					fmt.Fprintln(out, nothingWaits)
 					return
 				}
@@ -165,7 +166,8 @@ func (r review) confirm(cmd *cobra.Command) error {
 	r.printDiffs(cmd.ErrOrStderr())
 	fmt.Fprint(cmd.ErrOrStderr(), "Accept what is shown above? [y/N] ")
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return fmt.Errorf("\nnothing was accepted; to accept exactly this without being asked, add --digest %s", query.Printable(r.Digest))
 	}
 	return nil

@@ -28,10 +28,7 @@ func (c *Config) lookup(reference string) (string, error) {
 		if err != nil {
 			return "", missingError{err}
 		}
-		if !utf8.Valid(saved) && !utf8.Valid(yamlfile.Text(saved)) {
-			return string(saved), nil // a binary secret, in which every byte counts
-		}
-		return strings.TrimRight(string(yamlfile.Text(saved)), "\n"), nil
+		return Secret(saved), nil
 	}
 	if !variableName.MatchString(reference) {
 		return "", errors.New("a reference is ${NAME} or ${file:PATH}, with no default; write $${ for a literal ${")
@@ -41,6 +38,15 @@ func (c *Config) lookup(reference string) (string, error) {
 		return "", missingError{fmt.Errorf("the environment variable %s is not set", reference)}
 	}
 	return value, nil
+}
+
+// Secret returns what ${file:…} makes of a file's content.
+func Secret(saved []byte) string {
+	text := yamlfile.Text(saved)
+	if !utf8.Valid(text) {
+		return string(saved) // a binary secret, in which every byte counts
+	}
+	return strings.TrimRight(string(text), "\n")
 }
 
 // files records a hash of each file as it was first read; zero if it could not be.

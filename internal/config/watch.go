@@ -91,7 +91,8 @@ func (w *watcher) run(ctx context.Context) {
 
 // reload reports false if the files are still being written.
 func (w *watcher) reload(ctx context.Context, forced bool) (settled bool) {
-	if w.follow(w.last.Config.files); w.beingWritten() {
+	w.follow(w.last.Config.files)
+	if w.beingWritten() {
 		return false
 	}
 	if !forced && !w.last.Config.files.changed() {
@@ -107,7 +108,8 @@ func (w *watcher) reload(ctx context.Context, forced bool) (settled bool) {
 	if next.Config.files.changed() || w.beingWritten() {
 		return false
 	}
-	if w.last = next; err != nil {
+	w.last = next
+	if err != nil {
 		next = nil
 	}
 	w.apply(next, err)

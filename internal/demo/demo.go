@@ -19,6 +19,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/service"
+	"github.com/mcpgateway/mcp-gateway/registry/nacos"
 )
 
 // Options say how the demo runs.
@@ -124,18 +125,9 @@ func adminAddress() string {
 func announce(ctx context.Context, s *service.Service, urls map[string][]string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("the gateway has not found the sample servers; its log says why"))
 	defer cancel()
-	for _, sample := range samples {
-		for _, url := range urls[sample.name] {
-			if s.Nacos == nil {
-				break
-			}
-			publication, err := sample.publish(s.Nacos, url)
-			if err == nil {
-				_, err = publication.Wait(ctx)
-			}
-			if err != nil {
-				return fmt.Errorf("registering %s in Nacos: %w", sample.name, err)
-			}
+	if s.Nacos != nil {
+		if err := register(ctx, s.Nacos, urls); err != nil {
+			return err
 		}
 	}
 	for !allFound(s, urls) {
@@ -143,6 +135,21 @@ func announce(ctx context.Context, s *service.Service, urls map[string][]string)
 		case <-time.After(10 * time.Millisecond):
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func register(ctx context.Context, client *nacos.Client, urls map[string][]string) error {
+	for _, sample := range samples {
+		for _, url := range urls[sample.name] {
+			publication, err := sample.publish(client, url)
+			if err == nil {
+				_, err = publication.Wait(ctx)
+			}
+			if err != nil {
+				return fmt.Errorf("registering %s in Nacos: %w", sample.name, err)
+			}
 		}
 	}
 	return nil

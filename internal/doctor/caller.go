@@ -59,7 +59,8 @@ func (e *examination) checkCaller(ctx context.Context, c *catalog.Catalog) error
 		e.refuse(string(auth.ReasonOf(err)), tokenFixes[auth.ReasonOf(err)], 401, err)
 		return nil
 	}
-	if e.Caller.Caller, e.Caller.Expires = identity.Caller, identity.Expiry; e.policy == nil {
+	e.Caller.Caller, e.Caller.Expires = identity.Caller, identity.Expiry
+	if e.policy == nil {
 		return nil
 	}
 	switch access, err := e.policy.Access(&identity.Caller); {
@@ -89,7 +90,8 @@ func (e *examination) look(c *catalog.Catalog, viewer *catalog.Viewer) {
 	seen := make(map[string]bool)
 	for list := range catalog.Lists {
 		for item := range c.Visible(viewer, catalog.List(list)) {
-			if seen[item.Server] = true; item.Kind == policy.Tool {
+			seen[item.Server] = true
+			if item.Kind == policy.Tool {
 				caller.Tools = append(caller.Tools, item.Public)
 			}
 		}

@@ -35,7 +35,8 @@ func (g *Gateway) Client(tenant, subject string, roles ...string) *Client {
 // With returns a client that differs in one header, which an empty value removes.
 func (c *Client) With(name, value string) *Client {
 	other := &Client{c.URL, c.Header.Clone(), c.t}
-	if other.Header.Del(name); value != "" {
+	other.Header.Del(name)
+	if value != "" {
 		other.Header.Set(name, value)
 	}
 	return other
@@ -208,7 +209,8 @@ func (r *Response) read(body io.Reader, messages chan<- rawjson.Value) {
 			break
 		}
 	}
-	if r.Body = whole.String(); len(r.All) == 0 {
+	r.Body = whole.String()
+	if len(r.All) == 0 {
 		found(r.Body)
 	}
 }

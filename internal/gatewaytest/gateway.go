@@ -69,7 +69,8 @@ func Start(t testing.TB, setup Setup) *Gateway {
 	g.Write(setup)
 	g.start()
 	t.Cleanup(func() {
-		if g.Stop(); t.Failed() {
+		g.Stop()
+		if t.Failed() {
 			t.Logf("the gateway's log:\n%s", g.Log())
 		}
 	})
@@ -84,7 +85,8 @@ func (g *Gateway) start() {
 	s, err := service.Start(ctx, setup, slog.New(slog.NewTextHandler(&g.log, &slog.HandlerOptions{Level: g.setup.Level})))
 	g.Service, g.stop = s, sync.OnceFunc(func() {
 		http.DefaultClient.CloseIdleConnections() // one that never sent a request would hold up the shutdown
-		if cancel(); s != nil {
+		cancel()
+		if s != nil {
 			assert.NoError(g.t, s.Wait(ctx))
 		}
 	})

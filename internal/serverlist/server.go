@@ -107,7 +107,7 @@ func (s *server) note(format string, args ...any) {
 }
 
 func (s *server) line(indent int, key, value string) {
-	s.YAML += strings.TrimRight(strings.Repeat("  ", indent)+yamlfile.Quote(key)+": "+value, " ") + "\n"
+	fmt.Fprintln(&s.yaml, strings.TrimRight(strings.Repeat("  ", indent)+yamlfile.Quote(key)+": "+value, " "))
 }
 
 func (s *server) write() error {
@@ -115,7 +115,8 @@ func (s *server) write() error {
 	if name != s.name {
 		s.note("is now named %s", name)
 	}
-	if s.name = name; s.ignored != nil {
+	s.name = name
+	if s.ignored != nil {
 		s.note("not carried over: %q", s.ignored)
 	}
 	s.Servers = append(s.Servers, name)

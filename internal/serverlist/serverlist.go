@@ -39,6 +39,7 @@ type importer struct {
 	Import
 	path     string
 	text     []byte
+	yaml     strings.Builder
 	defaults map[string]string // of VS Code's inputs, by id
 	inputs   map[string]string // the variable that stands for each input
 	taken    map[string]bool   // names of servers, files and variables, in lower case
@@ -62,6 +63,7 @@ func Read(path string, saved []byte) (*Import, error) {
 	case im.Servers == nil && im.Notes == nil:
 		return nil, fmt.Errorf(`%s lists no servers under "mcpServers", "servers" or "mcp"`, path)
 	}
+	im.YAML = im.yaml.String()
 	return &im.Import, nil
 }
 
@@ -150,7 +152,8 @@ func (im *importer) members(v *hujson.Value, strict bool) []member {
 		if strict && seen[name] {
 			im.fail(&m.Name, fmt.Errorf("%q is there twice; keep one", name))
 		}
-		if seen[name] = true; m.Value.Value.Kind() != 'n' {
+		seen[name] = true
+		if m.Value.Value.Kind() != 'n' {
 			all = append(all, member{name, &m.Value})
 		}
 	}

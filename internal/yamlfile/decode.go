@@ -96,7 +96,8 @@ func (d *decoder) resolve(n ast.Node, path string) ast.Node {
 		case *ast.MappingKeyNode:
 			n = t.Value
 		case *ast.AliasNode:
-			if n = d.aliases[t]; n == nil {
+			n = d.aliases[t]
+			if n == nil {
 				d.fail(t, path, "no anchor above has this name; put quotes around a value that starts with *")
 			}
 		case *ast.TagNode:
@@ -122,7 +123,8 @@ func (d *decoder) untag(t *ast.TagNode, path string) ast.Node {
 func (d *decoder) decode(n ast.Node, v reflect.Value, path string, tag reflect.StructTag) {
 	d.depth++
 	defer func() { d.depth-- }()
-	if n = d.resolve(n, path); n == nil {
+	n = d.resolve(n, path)
+	if n == nil {
 		return
 	}
 	for v.Kind() == reflect.Pointer {
@@ -280,7 +282,8 @@ func (d *decoder) entries(n ast.Node, path string) []entry {
 }
 
 func (d *decoder) key(n ast.Node, path string) (string, bool) {
-	if n = d.resolve(n, path); n == nil {
+	n = d.resolve(n, path)
+	if n == nil {
 		return "", false
 	}
 	key, ok := scalarText(n)

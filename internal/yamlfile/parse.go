@@ -83,7 +83,8 @@ func (d *decoder) oneDocument(all token.Tokens) (body token.Tokens) {
 			d.failAt(t.Position.Line, "", "a second document starts here; remove the --- or ... above it")
 			return body
 		default:
-			if open += nesting[t.Type]; open > maxDepth { // the parser's memory grows with the square of the depth
+			open += nesting[t.Type]
+			if open > maxDepth { // the parser's memory grows with the square of the depth
 				d.giveUp(t.Position.Line, fmt.Sprintf("brackets are nested more than %d deep", maxDepth))
 				return nil
 			}

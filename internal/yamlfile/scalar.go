@@ -96,7 +96,8 @@ func (d *decoder) decodeAny(n ast.Node, v reflect.Value, path string) {
 		}
 		target = new(json.Number)
 	default:
-		if target = new(string); isJSONNumber(n) { // too large for the parser's numbers
+		target = new(string)
+		if isJSONNumber(n) { // too large for the parser's numbers
 			target = new(json.Number)
 		}
 	}
@@ -235,7 +236,8 @@ func parseBytes(text string) (int64, error) {
 		return 0, errors.New("must be a size such as 4096, 64KiB, 16MiB or 1GB")
 	}
 	n, _ := strconv.ParseFloat(m[1], 64)
-	if n *= sizeUnits[m[2]]; n > 1<<53 {
+	n *= sizeUnits[m[2]]
+	if n > 1<<53 {
 		return 0, strconv.ErrRange
 	}
 	return int64(math.Round(n)), nil
