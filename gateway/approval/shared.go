@@ -95,7 +95,8 @@ func (s *sharedShelf) changes() (changed []*record, gone []string, err error) {
 	var ids []string
 	for i := 0; i+1 < len(index); i += 2 {
 		id := index[i]
-		if revisions[id] = index[i+1]; id != "" && (run != s.run || revisions[id] != s.revisions[id]) {
+		revisions[id] = index[i+1]
+		if id != "" && (run != s.run || revisions[id] != s.revisions[id]) {
 			ids = append(ids, id)
 		}
 	}
@@ -171,13 +172,15 @@ func (s *sharedShelf) args(id string) (rawjson.Value, error) {
 func (s *sharedShelf) write(r *record) error {
 	args := r.Args.Bytes()
 	sealed := sealedRecord{Approval: r.Approval, Told: r.told, Run: s.run, Digest: r.key.args[:]}
-	if sealed.Args = (rawjson.Value{}); r.ArgsBytes <= maxArgsInMemory {
+	sealed.Args = rawjson.Value{}
+	if r.ArgsBytes <= maxArgsInMemory {
 		sealed.Small = args
 	}
 	if err := s.change(r.ID, s.cluster.SealJSON(s.purpose(r.ID), sealed), s.cluster.Seal(s.purpose(r.ID+" args"), args)); err != nil {
 		return fmt.Errorf("saving approval %s: %w", r.ID, err)
 	}
-	if s.revisions[r.ID] = s.revision; r.State == Denied {
+	s.revisions[r.ID] = s.revision
+	if r.State == Denied {
 		s.closed[r.ID] = time.Now()
 	}
 	return nil

@@ -111,7 +111,8 @@ func Open(o Options) (*Store, error) {
 		byID: map[string]*record{}, byCall: map[callKey]*record{},
 	}
 	sweepEvery := time.Minute
-	if s.shelf = (&folder{dir: filepath.Join(o.StateDir, "approvals"), log: s.log}); o.Cluster != nil {
+	s.shelf = &folder{dir: filepath.Join(o.StateDir, "approvals"), log: s.log}
+	if o.Cluster != nil {
 		s.shelf, sweepEvery = newSharedShelf(o.Cluster, o.TTL), time.Second
 	}
 	if err := s.refreshLocked(); err != nil && o.Cluster == nil {
@@ -164,7 +165,8 @@ func (s *Store) transact(step func() (*record, error)) (Approval, error) {
 }
 
 func (s *Store) addLocked(r *record) {
-	if s.byID[r.ID] = r; r.isLive() {
+	s.byID[r.ID] = r
+	if r.isLive() {
 		s.byCall[r.key] = r
 	}
 }
@@ -179,7 +181,8 @@ func (s *Store) saveLocked(r *record) (*record, error) {
 }
 
 func (s *Store) forgetLocked(r *record) {
-	if delete(s.byID, r.ID); s.byCall[r.key] != nil && s.byCall[r.key].ID == r.ID {
+	delete(s.byID, r.ID)
+	if current := s.byCall[r.key]; current != nil && current.ID == r.ID {
 		delete(s.byCall, r.key)
 	}
 }

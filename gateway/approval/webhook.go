@@ -105,7 +105,8 @@ func (s *Store) tellOne(ctx context.Context, client *http.Client, id string) err
 
 func (s *Store) post(ctx context.Context, client *http.Client, a Approval) error {
 	exact := a.Args
-	if a.Args = (rawjson.Value{}); s.options.Mask != nil {
+	a.Args = rawjson.Value{}
+	if s.options.Mask != nil {
 		a.Args = rawjson.Raw(s.options.Mask(nil, a.Server, a.Tool, exact))
 	}
 	body, err := json.Marshal(struct {

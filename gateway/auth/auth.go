@@ -140,7 +140,8 @@ func bearerToken(headers []string) (string, error) {
 	}
 	if len(headers) == 1 {
 		scheme, token, _ := strings.Cut(headers[0], " ")
-		if token = strings.TrimSpace(token); token != "" && strings.EqualFold(scheme, "Bearer") {
+		token = strings.TrimSpace(token)
+		if token != "" && strings.EqualFold(scheme, "Bearer") {
 			return token, nil
 		}
 	}

@@ -56,7 +56,8 @@ func (c *cache) put(k cacheKey, id *Identity) {
 	c.room -= id.size()
 	now, looked := time.Now(), 0
 	for other, held := range c.entries {
-		if looked++; looked > 4 && c.room >= 0 {
+		looked++
+		if looked > 4 && c.room >= 0 {
 			break
 		}
 		if c.room < 0 || !held.Expiry.IsZero() && now.After(held.Expiry) {

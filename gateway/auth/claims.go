@@ -24,7 +24,8 @@ func (v *verifier) caller(claims map[string]any) (c policy.Caller, err error) {
 		return c, refuse(BadClaims, "this is an ID token; send the access token")
 	}
 	c.Issuer, c.Agent, c.TokenID = v.Issuer.Issuer, v.agent(claims), text(claims["jti"])
-	if c.Subject = text(claim(claims, v.Claims.Subject)); !isName(c.Subject) {
+	c.Subject = text(claim(claims, v.Claims.Subject))
+	if !isName(c.Subject) {
 		return c, refuse(BadClaims, "the token has no subject in the claim %q; set claims.subject", v.Claims.Subject)
 	}
 	if c.Tenant, err = v.tenant(claims); err != nil {
@@ -116,7 +117,8 @@ func names(value any) (_ []string, ok bool) {
 	case []any:
 		all := make([]string, len(value))
 		for i, item := range value {
-			if all[i] = text(item); all[i] == "" {
+			all[i] = text(item)
+			if all[i] == "" {
 				return nil, false
 			}
 		}

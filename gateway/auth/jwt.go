@@ -110,7 +110,8 @@ func signerAmong(keys []*key, t *signedToken) (*key, error) {
 	signed, tried := t.raw[:strings.LastIndexByte(t.raw, '.')], false
 	for _, k := range keys {
 		if k.serves(t.keyID, t.method.Alg()) {
-			if tried = true; t.method.Verify(signed, t.signature, k.material) == nil {
+			tried = true
+			if t.method.Verify(signed, t.signature, k.material) == nil {
 				return k, nil
 			}
 		}

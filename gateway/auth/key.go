@@ -65,7 +65,8 @@ func readPublicKeys(path string) ([]*key, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		if keys = append(keys, k); block.Type == "CERTIFICATE" {
+		keys = append(keys, k)
+		if block.Type == "CERTIFICATE" {
 			break // what follows is its chain, and a CA is not the issuer
 		}
 	}

@@ -19,7 +19,8 @@ func newSignIn(issuers []Issuer) (s signIn) {
 			if i.fetchesKeys() != fetched || !isHTTPURL(i.Issuer) || slices.Contains(s.servers, i.Issuer) {
 				continue
 			}
-			if s.servers = append(s.servers, i.Issuer); len(s.servers) == 1 {
+			s.servers = append(s.servers, i.Issuer)
+			if len(s.servers) == 1 {
 				s.scopes = i.Scopes // a provider refuses a request for another's scopes
 			}
 		}

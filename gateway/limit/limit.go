@@ -24,14 +24,14 @@ type Options struct {
 	Logger  *slog.Logger
 }
 
-// A Key names one count: a limit, and the tenant, subject, tool or call that it is kept for.
+// A countKey names one count: a limit, and the tenant, subject, tool or call that it is kept for.
 // It is the same in every process.
-type Key [16]byte
+type countKey [16]byte
 
 // A claim asks for one call's worth of one count.
 type claim struct {
 	Limit *policy.Limit
-	Key   Key
+	Key   countKey
 	// Tenant owns the count. It is empty for one that tenants share.
 	Tenant string
 	// lease names a call in flight among those of all replicas. Take sets it.
@@ -116,7 +116,7 @@ func newClaim(limit *policy.Limit, caller *policy.Caller, item policy.Item, args
 		text = appendFields(text, item.Server, item.Kind.String(), item.Name)
 	}
 	sum := sha256.Sum256(text)
-	c.Key = Key(sum[:])
+	c.Key = countKey(sum[:])
 	return c
 }
 
@@ -150,12 +150,9 @@ type Refusal struct {
 	Full bool
 }
 
-// Seconds is RetryAfter rounded up, for the Retry-After header.
-func (r *Refusal) Seconds() int { return int((r.RetryAfter + time.Second - 1) / time.Second) }
-
 // Message is one sentence for the model.
 func (r *Refusal) Message() string {
-	wait := inWords(r.Seconds())
+	wait := inWords(int((r.RetryAfter + time.Second - 1) / time.Second))
 	switch {
 	case r.Full:
 		return fmt.Sprintf("The gateway is counting too many callers against the limit of %s; try again in %s.", r.Limit, wait)

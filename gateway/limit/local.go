@@ -28,7 +28,7 @@ const sweepEvery = time.Minute
 // A table has the counts of one limit and tenant, so that a flood of keys hurts only its own.
 type table struct {
 	meter  policy.Meter
-	counts map[Key]*count
+	counts map[countKey]*count
 }
 
 type tableID struct{ limit, tenant string }
@@ -72,7 +72,8 @@ func (s *localStore) takeShare(claims []claim, now time.Time, sharers int) (long
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	counts, full := s.findLocked(make([]*count, 0, 8), claims, now)
-	if longest = longestWait(claims, counts, sharers); longest != nil || full != nil {
+	longest = longestWait(claims, counts, sharers)
+	if longest != nil || full != nil {
 		return cmp.Or(longest, full)
 	}
 	for i, claim := range claims {
@@ -136,7 +137,7 @@ func (s *localStore) tableOf(c claim) *table {
 func (s *localStore) table(id tableID, m policy.Meter) *table {
 	t := s.tables[id]
 	if t == nil {
-		t = &table{meter: m, counts: map[Key]*count{}}
+		t = &table{meter: m, counts: map[countKey]*count{}}
 		s.tables[id] = t
 	}
 	return t
@@ -158,7 +159,8 @@ func (s *localStore) makeRoom(t *table, now time.Time) bool {
 	}
 	looked := 0
 	for key := range t.counts {
-		if s.dropIfFresh(t, key, now); looked == 32 {
+		s.dropIfFresh(t, key, now)
+		if looked == 32 {
 			break
 		}
 		looked++
@@ -166,7 +168,7 @@ func (s *localStore) makeRoom(t *table, now time.Time) bool {
 	return s.hasRoom(t)
 }
 
-func (s *localStore) dropIfFresh(t *table, key Key, now time.Time) {
+func (s *localStore) dropIfFresh(t *table, key countKey, now time.Time) {
 	if t.counts[key].isFresh(t.meter, now) {
 		delete(t.counts, key)
 		s.size--
@@ -183,7 +185,7 @@ func (s *localStore) Release(claims []claim) {
 
 // visitLocked calls f for each count of the tables that pass the test. It lets go of the lock now and
 // then, so that calls do not wait for it. Only the one goroutine that removes tables may use it.
-func (s *localStore) visitLocked(wanted func(*table) bool, f func(tableID, *table, Key)) {
+func (s *localStore) visitLocked(wanted func(*table) bool, f func(tableID, *table, countKey)) {
 	visited := 0
 	for id, t := range s.tables {
 		if !wanted(t) {
@@ -191,7 +193,8 @@ func (s *localStore) visitLocked(wanted func(*table) bool, f func(tableID, *tabl
 		}
 		for key := range t.counts {
 			f(id, t, key)
-			if visited++; visited%256 == 0 {
+			visited++
+			if visited%256 == 0 {
 				s.mu.Unlock()
 				s.mu.Lock()
 			}
@@ -202,7 +205,7 @@ func (s *localStore) visitLocked(wanted func(*table) bool, f func(tableID, *tabl
 func (s *localStore) sweep(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.visitLocked(func(*table) bool { return true }, func(_ tableID, t *table, key Key) { s.dropIfFresh(t, key, now) })
+	s.visitLocked(func(*table) bool { return true }, func(_ tableID, t *table, key countKey) { s.dropIfFresh(t, key, now) })
 	for id, t := range s.tables {
 		if len(t.counts) == 0 {
 			delete(s.tables, id)

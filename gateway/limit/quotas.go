@@ -51,10 +51,10 @@ func (s *localStore) restore(text []byte) error {
 		return fmt.Errorf("its format is version %d, and this gateway reads version %d", file.Version, quotaFileVersion)
 	}
 	for _, q := range file.Quotas {
-		if len(q.Key) != len(Key{}) || q.Used < 0 {
+		if len(q.Key) != len(countKey{}) || q.Used < 0 {
 			return errors.New("an entry is damaged")
 		}
-		s.table(tableID{q.Limit, q.Tenant}, policy.Quota).counts[Key(q.Key)] = &count{level: float64(q.Used), seen: float64(q.Used), last: q.Day}
+		s.table(tableID{q.Limit, q.Tenant}, policy.Quota).counts[countKey(q.Key)] = &count{level: float64(q.Used), seen: float64(q.Used), last: q.Day}
 		s.size++
 	}
 	return nil
@@ -64,8 +64,9 @@ func (s *localStore) save() error {
 	file := quotaFile{Version: quotaFileVersion}
 	s.mu.Lock()
 	needed := s.unsaved && s.file != ""
-	if s.unsaved = false; needed {
-		s.visitLocked(func(t *table) bool { return t.meter == policy.Quota }, func(id tableID, t *table, key Key) {
+	s.unsaved = false
+	if needed {
+		s.visitLocked(func(t *table) bool { return t.meter == policy.Quota }, func(id tableID, t *table, key countKey) {
 			c := t.counts[key]
 			file.Quotas = append(file.Quotas, savedQuota{id.limit, id.tenant, key[:], c.last.Truncate(day).UTC(), int(c.seen + c.untold)})
 		})

@@ -69,7 +69,8 @@ func (s *sharedStore) Take(claims []claim, now time.Time) *Refusal {
 		s.leasing.Lock()
 		defer s.leasing.Unlock()
 		for i := range claims {
-			if claims[i].lease = lease; isInFlight(claims[i]) {
+			claims[i].lease = lease
+			if isInFlight(claims[i]) {
 				s.leases[claims[i]] = struct{}{}
 			}
 		}
@@ -102,7 +103,8 @@ func (s *sharedStore) take(all []claim, lease string, now time.Time) *Refusal {
 	for i := range claims {
 		counts[i] = &count{level: number(reply[2+i]), drain: known[i].drain, last: time.UnixMilli(int64(number(reply[0])))}
 	}
-	if s.learn(claims, counts, admitted, now); admitted {
+	s.learn(claims, counts, admitted, now)
+	if admitted {
 		return nil
 	}
 	// The wait is none only if it is below a nanosecond.

@@ -126,7 +126,8 @@ func (x *Index) view(visible func(int) bool) *view {
 	v := &view{visible: make([]bool, len(x.lengths))}
 	var total [fieldCount]int
 	for i, lengths := range x.lengths {
-		if v.visible[i] = visible == nil || visible(i); v.visible[i] {
+		v.visible[i] = visible == nil || visible(i)
+		if v.visible[i] {
 			v.size++
 			for f, n := range lengths {
 				total[f] += int(n)

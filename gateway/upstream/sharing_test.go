@@ -61,13 +61,13 @@ func stall(t *testing.T, client *gt.Client, tool string) net.Conn {
 	return conn
 }
 
-const overfill = 12 << 20 // more than a socket's buffers take
+const overfill = 8 << 20 // more than a socket's buffers take
 
 func TestAClientThatStopsReadingHoldsUpNobodyInASharedSession(t *testing.T) {
 	const size = 64 << 10
 	reported := make(chan bool, 1)
 	g := serveSSE(t, "", "shared", map[string]tool{"chatter": func(ctx context.Context, r *mcp.CallToolRequest) string {
-		for i := range 2 * overfill / size {
+		for i := range overfill / size {
 			report(ctx, r, i, strings.Repeat("x", size))
 		}
 		report(ctx, r, overfill, "the newest report")
@@ -81,7 +81,7 @@ func TestAClientThatStopsReadingHoldsUpNobodyInASharedSession(t *testing.T) {
 	text, err := io.ReadAll(stalled)
 	require.NoError(t, err)
 	assert.Regexp(t, "(?s)the newest report.*the result", string(text[max(len(text)-1000, 0):]), "the others had to wait until this client was given up")
-	assert.Less(t, len(text), 2*overfill, "what it did not read was kept without bound")
+	assert.Less(t, len(text), overfill, "what it did not read was kept without bound")
 }
 
 func TestProgressInASharedSessionComesInOrderAndBeforeTheResult(t *testing.T) {
@@ -100,7 +100,7 @@ func TestProgressInASharedSessionComesInOrderAndBeforeTheResult(t *testing.T) {
 }
 
 func TestAResultOnASessionsStreamCountsAsBuffered(t *testing.T) {
-	g := serveSSE(t, "max_buffered: 44MiB", "caller", map[string]tool{"big": func(context.Context, *mcp.CallToolRequest) string {
+	g := serveSSE(t, "max_buffered: 30MiB", "caller", map[string]tool{"big": func(context.Context, *mcp.CallToolRequest) string {
 		return strings.Repeat("x", overfill)
 	}})
 	const nothingBuffered = "\nmcp_gateway_buffered_bytes 0\n"

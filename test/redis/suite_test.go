@@ -77,7 +77,7 @@ func refusalSaysWhenToComeBack(t *testing.T, all trio) {
 	all.passes(limits, ann, 1)
 	_, refusal := all[1].admit(limits, ann)
 	require.NotNil(t, refusal)
-	assert.InDelta(t, 600, refusal.Seconds(), 10)
+	assert.InDelta(t, 600, refusal.RetryAfter.Seconds(), 10)
 
 	limits = limitsOf(t, "{per: subject, quota: 1}")
 	all.passes(limits, ann, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,7 +95,8 @@ func (s *Session) Call(ctx context.Context, req *upstream.Request) (*upstream.Re
 	set := s.backend.Source.current.Load()
 	if set == nil || req.Method == wire.ListTools {
 		var err error
-		if set, err = s.Probe(ctx); set == nil {
+		set, err = s.Probe(ctx)
+		if set == nil {
 			return nil, fmt.Errorf("%w: %w", upstream.ErrNotSent, err)
 		}
 	}
@@ -160,7 +162,7 @@ func (b *backend) notSent(set *Set, err error) *upstream.Reply {
 // redact is for errors, in which services tend to quote the request.
 func (b *backend) redact(set *Set, text string) string {
 	const shortest = 6 // anything shorter is a setting, and replacing it would garble the text
-	secrets := set.Secrets[:len(set.Secrets):len(set.Secrets)]
+	secrets := slices.Clip(set.Secrets)
 	for part := range strings.SplitSeq(b.Query, "&") {
 		_, value, _ := strings.Cut(part, "=")
 		secrets = append(secrets, value)

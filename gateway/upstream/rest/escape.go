@@ -4,6 +4,7 @@ import (
 	"errors"
 	"html"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -55,10 +56,8 @@ func headerValue(name string, pieces []Piece) string {
 func concat(pieces []Piece, escape escaper, origins ...Origin) string {
 	var out strings.Builder
 	for _, piece := range pieces {
-		for _, origin := range origins {
-			if piece.Origin == origin {
-				piece.Text = escape(piece.Text)
-			}
+		if slices.Contains(origins, piece.Origin) {
+			piece.Text = escape(piece.Text)
 		}
 		out.WriteString(piece.Text)
 	}

@@ -36,7 +36,8 @@ func (r *request) build(set *Set, o *Options) error {
 	if query, err = r.query(query, strings.Trim(r.op.Query+"&"+o.Query, "&")); err != nil {
 		return err
 	}
-	if r.Target = strings.TrimSuffix(cmp.Or(o.BasePath, r.op.Base), "/") + path; query != "" {
+	r.Target = strings.TrimSuffix(cmp.Or(o.BasePath, r.op.Base), "/") + path
+	if query != "" {
 		r.Target += "?" + query
 	}
 	if err := r.setHeaders(); err != nil {
@@ -64,7 +65,8 @@ func (r *request) given(place Place, do func(*Param, rawjson.Value) error) error
 func (r *request) pairs(place Place, escape escaper, taken ...string) (all []pair, err error) {
 	err = r.given(place, func(p *Param, v rawjson.Value) error {
 		pairs, err := p.pairs(v, escape)
-		if all = append(all, pairs...); v.Kind() != '{' || !p.Explode || p.Style == DeepObject {
+		all = append(all, pairs...)
+		if v.Kind() != '{' || !p.Explode || p.Style == DeepObject {
 			return err
 		}
 		for _, member := range pairs {
@@ -160,7 +162,8 @@ func (r *request) setBody() (err error) {
 		err = r.given(InBody, r.setWhole)
 	case URLEncoded:
 		var pairs []pair
-		if pairs, err = r.pairs(InBody, escapeURL); pairs != nil || !r.op.Body.Optional {
+		pairs, err = r.pairs(InBody, escapeURL)
+		if pairs != nil || !r.op.Body.Optional {
 			r.Body = rawjson.Literal(join(pairs, true, "=", "&"))
 		}
 	case Multipart:
@@ -194,7 +197,8 @@ var null = rawjson.Literal("null")
 func (r *request) array() rawjson.Value {
 	elements := make([]rawjson.Value, len(r.op.Params))
 	for i, p := range r.op.Params {
-		if elements[i] = r.args.Get(p.Arg); !elements[i].Exists() {
+		elements[i] = r.args.Get(p.Arg)
+		if !elements[i].Exists() {
 			elements[i] = null
 		}
 	}

@@ -188,7 +188,7 @@ type Filter struct {
 	// Include, if set, keeps only the operations that match. Exclude then leaves out those that do.
 	Include []string `yaml:"include"`
 	Exclude []string `yaml:"exclude"`
-	// AllowSlashes chooses those whose path arguments may hold a slash.
+	// AllowSlashes chooses the OpenAPI operations whose path arguments may hold a slash.
 	AllowSlashes []string `yaml:"allow_slashes"`
 }
 

@@ -71,7 +71,8 @@ func (p *Param) items(v rawjson.Value, escape escaper) (items []pair, named bool
 func join(items []pair, named bool, within, between string) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
-		if parts[i] = item.value; named {
+		parts[i] = item.value
+		if named {
 			parts[i] = item.name + within + item.value
 		}
 	}
@@ -89,7 +90,8 @@ func (p *Param) text(v rawjson.Value, escape escaper) string {
 		prefix = "."
 	}
 	if p.Explode {
-		if within = "="; p.Style == Label {
+		within = "="
+		if p.Style == Label {
 			between = "."
 		}
 	}

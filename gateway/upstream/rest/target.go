@@ -141,7 +141,8 @@ func checkSegment(escaped string) error {
 		return errors.New("an argument in the path is missing or empty")
 	}
 	for part := range strings.FieldsFuncSeq(segment, isSlash) {
-		if part, _, _ = strings.Cut(part, ";"); part == "." || part == ".." {
+		part, _, _ = strings.Cut(part, ";")
+		if part == "." || part == ".." {
 			return errors.New(`an argument in the path cannot be or hold the step "." or ".."`)
 		}
 	}

@@ -120,7 +120,8 @@ func (c *compiler) compile(filter rest.Filter) *rest.Set {
 	var names []string
 	for _, m := range c.methods {
 		name, path, err := c.address(m)
-		if names = append(names, name, m.name); !filter.Keeps(name, m.name) {
+		names = append(names, name, m.name)
+		if !filter.Keeps(name, m.name) {
 			continue
 		}
 		var op *rest.Operation
@@ -143,7 +144,8 @@ func (c *compiler) address(m method) (name, path string, err error) {
 	namesakes, alike := 0, 0
 	for _, other := range c.methods {
 		if other.name == m.name {
-			if namesakes++; other.initials() == m.initials() {
+			namesakes++
+			if other.initials() == m.initials() {
 				alike++
 			}
 		}
@@ -178,7 +180,8 @@ func (c *compiler) operation(name, path string, m method) (*rest.Operation, erro
 		if given != nil {
 			p.Name, p.Description = cmp.Or(given[i].Name, p.Name), given[i].Description
 		}
-		switch p.Name = cmp.Or(p.Name, "arg"+strconv.Itoa(i)); {
+		p.Name = cmp.Or(p.Name, "arg"+strconv.Itoa(i))
+		switch {
 		case strings.Contains(p.javaType, "StreamObserver"):
 			return nil, errors.New("it streams")
 		case properties.Get(p.Name).Exists():

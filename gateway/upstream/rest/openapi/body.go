@@ -54,7 +54,8 @@ func (c *converter) addBody(parameters []rawjson.Value) error {
 		return err
 	}
 	if !isSendable(mediaType) {
-		if mediaType = jsonType; isFile(resolved) {
+		mediaType = jsonType
+		if isFile(resolved) {
 			mediaType = "application/octet-stream"
 		}
 	}
@@ -75,7 +76,8 @@ func (c *converter) addBody(parameters []rawjson.Value) error {
 }
 
 func (c *converter) addWhole(p rest.Param, schema rawjson.Value) error {
-	if p.In, p.Arg = rest.InBody, wholeBody; c.hasArgument(wholeBody) {
+	p.In, p.Arg = rest.InBody, wholeBody
+	if c.hasArgument(wholeBody) {
 		p.Arg = "request_" + wholeBody
 	}
 	c.op.Body.Form = rest.Whole
@@ -107,7 +109,8 @@ func (c *converter) addForm(kind string, object flat, isObject bool, encodings r
 	if !isObject {
 		return fmt.Errorf("its body is %s, but its schema does not list the fields", kind)
 	}
-	if c.op.Body.Form = rest.URLEncoded; kind == multipartType {
+	c.op.Body.Form = rest.URLEncoded
+	if kind == multipartType {
 		c.op.Body.Form = rest.Multipart
 	}
 	for i, m := range object.properties {
@@ -175,7 +178,8 @@ func (c *converter) flatten(schema rawjson.Value, depth int) (all flat, isObject
 	schema, err := c.Resolve(schema)
 	isSpecial := slices.ContainsFunc([]string{"oneOf", "anyOf", "discriminator", "patternProperties"}, func(key string) bool { return schema.Get(key).Exists() })
 	kind := schema.Get("type")
-	if c.steps++; err != nil || depth > deepest || c.steps > mostSteps || isSpecial || kind.Exists() && !strings.Contains(string(kind.Bytes()), `"object"`) {
+	c.steps++
+	if err != nil || depth > deepest || c.steps > mostSteps || isSpecial || kind.Exists() && !strings.Contains(string(kind.Bytes()), `"object"`) {
 		return all, false
 	}
 	if others := schema.Get("additionalProperties"); others.IsSet() && others.Kind() != 'f' {

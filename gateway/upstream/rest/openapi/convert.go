@@ -101,15 +101,18 @@ func (c *converter) addParameter(parameter rawjson.Value) error {
 		return nil
 	}
 	schema := c.schemaOf(parameter)
-	if c.setStyle(&p, parameter, schema); parameter.Get("content").Exists() {
+	c.setStyle(&p, parameter, schema)
+	if parameter.Get("content").Exists() {
 		p.Style = rest.Plain
 		for _, media := range parameter.Get("content").Members() {
-			if schema = media.Value.Get("schema"); isJSON(media.Key.Text()) {
+			schema = media.Value.Get("schema")
+			if isJSON(media.Key.Text()) {
 				p.Style = rest.JSON
 			}
 		}
 	}
-	if p.Arg = name; c.hasArgument(name) || p.In != rest.InPath && strings.Contains(c.Path, "{"+name+"}") {
+	p.Arg = name
+	if c.hasArgument(name) || p.In != rest.InPath && strings.Contains(c.Path, "{"+name+"}") {
 		p.Arg = name + "_" + in
 	}
 	return c.addArgument(p, described(schema, parameter), p.In == rest.InPath || parameter.Get("required").IsTrue())
@@ -146,7 +149,8 @@ func (c *converter) setStyle(p *rest.Param, from, schema rawjson.Value) {
 		standard = rest.Simple
 	}
 	p.Style = cmp.Or(styles[from.Get("style").Text()], styles[from.Get("collectionFormat").Text()], standard)
-	if p.Explode = from.Get("explode").IsTrue(); c.isSwagger() {
+	p.Explode = from.Get("explode").IsTrue()
+	if c.isSwagger() {
 		p.Explode = from.Get("collectionFormat").Is("multi")
 	} else if !from.Get("explode").Exists() {
 		p.Explode = p.Style == rest.Form

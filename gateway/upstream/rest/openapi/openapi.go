@@ -91,7 +91,8 @@ func Compile(text []byte, o Options) (*rest.Set, error) {
 		converted, err := c.convert(len(wanted))
 		set.Add(op.name, converted, err)
 	}
-	if set.Warnings = o.Filter.Unmatched(labels); len(all) == 0 {
+	set.Warnings = o.Filter.Unmatched(labels)
+	if len(all) == 0 {
 		set.Warnings = append(set.Warnings, "the document has no operations")
 	}
 	return set, nil

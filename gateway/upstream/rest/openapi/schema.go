@@ -59,10 +59,12 @@ type schemaWriter struct {
 var anything = rawjson.Object()
 
 func (w *schemaWriter) write(schema rawjson.Value, depth int) rawjson.Value {
-	if w.budget -= subschemaCost; w.budget < 0 && w.err == nil {
+	w.budget -= subschemaCost
+	if w.budget < 0 && w.err == nil {
 		w.err = errOverBudget
 	}
-	switch schema = schema.Indexed(); {
+	schema = schema.Indexed()
+	switch {
 	case schema.Kind() == 'f':
 		return schema
 	case w.err != nil || schema.Kind() != '{':
@@ -132,7 +134,8 @@ func (w *schemaWriter) keyword(name string, v rawjson.Value, depth int) rawjson.
 func (w *schemaWriter) properties(all rawjson.Value, depth int) rawjson.Value {
 	var out []rawjson.Member
 	for _, m := range all.Members() {
-		if w.budget -= m.Key.Size(); w.err == nil && !w.isReadOnly(m.Value) {
+		w.budget -= m.Key.Size()
+		if w.err == nil && !w.isReadOnly(m.Value) {
 			out = append(out, rawjson.Member{Key: m.Key, Value: w.write(m.Value, depth+1)})
 		}
 	}

@@ -128,7 +128,8 @@ var (
 
 func (c *compiler) request() {
 	r := c.RequestTemplate
-	if c.op.Method = strings.ToUpper(cmp.Or(strings.TrimSpace(r.Method), http.MethodGet)); !slices.Contains(validMethods, c.op.Method) {
+	c.op.Method = strings.ToUpper(cmp.Or(strings.TrimSpace(r.Method), http.MethodGet))
+	if !slices.Contains(validMethods, c.op.Method) {
 		c.fail("its method is not one of %s", strings.Join(validMethods, ", "))
 	}
 	address := strings.TrimSpace(r.URL)
@@ -186,7 +187,8 @@ func (c *compiler) secure(security Security) {
 	if scheme.Type == "http" {
 		kind = "http " + scheme.Scheme
 	}
-	switch kind = strings.ToLower(kind); {
+	kind = strings.ToLower(kind)
+	switch {
 	case credential == "":
 		return // the server's own headers in gateway.yaml may supply it
 	case kind == "http bearer":
@@ -304,7 +306,8 @@ func (c *compiler) results() {
 			return r.PrependBody + string(body) + r.AppendBody, nil
 		}
 	}
-	if c.op.Empty = "success"; c.ErrorResponseTemplate != "" {
+	c.op.Empty = "success"
+	if c.ErrorResponseTemplate != "" {
 		t := c.parse("errorResponseTemplate", c.ErrorResponseTemplate)
 		c.op.Failure = func(body []byte, status int, header map[string][]string) (string, error) {
 			return t.print(errorRoot(body, status, header))

@@ -287,8 +287,10 @@ func pairs(over any) iter.Seq2[any, any] {
 				}
 			}
 		case gjson.Number:
-			for i := int64(0); i < v.Int() && yield(wrap(unwrap(i)), wrap(unwrap(i))); {
-				i++
+			for i := range v.Int() {
+				if !yield(wrap(unwrap(i)), wrap(unwrap(i))) {
+					return
+				}
 			}
 		case gjson.String:
 			for i, r := range v.Str {

@@ -116,7 +116,8 @@ func rewriteList(list *parse.ListNode) {
 		switch n := node.(type) {
 		case *parse.ActionNode:
 			fromConfig := isConfig(n.Pipe)
-			if rewritePipe(n.Pipe); len(n.Pipe.Decl) == 0 {
+			rewritePipe(n.Pipe)
+			if len(n.Pipe.Decl) == 0 {
 				n.Pipe.Cmds = append(n.Pipe.Cmds, command(markFunc, &parse.BoolNode{NodeType: parse.NodeBool, True: fromConfig}))
 			}
 		case *parse.IfNode:
@@ -125,7 +126,8 @@ func rewriteList(list *parse.ListNode) {
 			rewriteBranch(&n.BranchNode)
 		case *parse.RangeNode:
 			through := valuesFunc
-			if rewriteBranch(&n.BranchNode); len(n.Pipe.Decl) > 1 {
+			rewriteBranch(&n.BranchNode)
+			if len(n.Pipe.Decl) > 1 {
 				through = pairsFunc
 			}
 			n.Pipe.Cmds = append(n.Pipe.Cmds, command(through))
@@ -177,7 +179,8 @@ func rewritePipe(pipe *parse.PipeNode) {
 		for i := range c.Args {
 			c.Args[i] = rewriteOperand(c.Args[i])
 		}
-		switch commands = append(commands, c); {
+		commands = append(commands, c)
+		switch {
 		case isCall && name.Ident == "gjson":
 			c.Args, commands = append([]parse.Node{name, dot()}, c.Args[1:]...), append(commands, command(spendFunc))
 		case isCall && name.Ident != configFunc:
@@ -242,7 +245,8 @@ type budget struct {
 }
 
 func (b *budget) step() error {
-	if b.steps++; b.steps > maxSteps || time.Now().After(b.deadline) {
+	b.steps++
+	if b.steps > maxSteps || time.Now().After(b.deadline) {
 		return errTooSlow
 	}
 	return nil
@@ -261,14 +265,16 @@ func (b *budget) spend(v any) (any, error) {
 }
 
 func (b *budget) Write(p []byte) (int, error) {
-	if b.size += len(p); b.size > maxOutput {
+	b.size += len(p)
+	if b.size > maxOutput {
 		return 0, errTooLarge
 	}
 	switch printed, isValue := strings.CutPrefix(string(p), marker); {
 	case isValue:
 		b.pieces = append(b.pieces, rest.Piece{Text: printed[1:], Origin: rest.Origin(printed[0])})
 	case printed == enter:
-		if b.depth++; b.depth > maxNesting {
+		b.depth++
+		if b.depth > maxNesting {
 			return 0, fmt.Errorf("templates use each other more than %d deep", maxNesting)
 		}
 	case printed == leave:

@@ -103,7 +103,8 @@ func convert(v gjson.Result, to reflect.Type) (reflect.Value, error) {
 	case reflect.Bool:
 		_, value = wrap(v).(gjson.Result)
 	default:
-		if value = native(v); value == nil {
+		value = native(v)
+		if value == nil {
 			return reflect.Zero(to), nil
 		}
 	}
