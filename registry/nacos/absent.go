@@ -20,14 +20,14 @@ const (
 )
 
 // An absentee is an instance that Nacos has not listed since an outage, long after the others came back.
-// Some clients register again late or never, so it has not left as long as it answers.
+// It may have been deregistered during the outage, or be slow to register again with a Nacos that has restarted.
 type absentee struct {
 	server, address string
 	service         remote.Key
 }
 
-// releaseHosts lets go of the held instances, except for absentees. One whose service is served
-// by registered instances may have been deregistered during the outage, so its grace has an end.
+// releaseHosts lets go of the held instances, except for the absentees of a service that could not do without them:
+// one that has less than half of its weight back. That grace has an end too.
 func (d *discovery) releaseHosts(waited time.Duration) {
 	served := map[remote.Key]string{}
 	for name, server := range d.servedEntries() {
@@ -39,16 +39,25 @@ func (d *discovery) releaseHosts(waited time.Duration) {
 		if s.err != nil || s.due {
 			continue
 		}
-		replaced := waited >= d.timing.linger && slices.ContainsFunc(s.live, func(h host) bool { return h.Weight > 0 })
 		s.release(func(h host) bool {
 			removed := !d.restarted || h.Fixed // Nacos cannot have forgotten it
-			return removed || replaced || served[key] == "" || h.Weight == 0 || d.departed[absentee{served[key], h.Address, key}]
+			return removed || served[key] == "" || h.Weight == 0 || d.departed[absentee{served[key], h.Address, key}]
 		})
+		if waited >= d.timing.linger || weightOf(s.live) >= weightOf(s.held) {
+			s.release(func(host) bool { return true })
+		}
 		for _, h := range s.held {
 			d.absentees = append(d.absentees, absentee{served[key], h.Address, key})
 		}
 	}
 	d.departed = nil
+}
+
+func weightOf(hosts []host) (sum float64) {
+	for _, h := range hosts {
+		sum += h.Weight
+	}
+	return sum
 }
 
 // servedEntries returns the entries behind the servers of the last view, by the servers' names.
@@ -71,7 +80,7 @@ func (d *discovery) servedEntries() map[string]*entry {
 func (a absentee) problem() registry.Problem {
 	return registry.Problem{
 		Server: a.server,
-		Cause:  fmt.Sprintf("%s has not registered again since Nacos came back, and is served for as long as it answers", a.address),
+		Cause:  fmt.Sprintf("%s has not registered again since Nacos came back, and is served for a while yet, as it answers and its service needs it", a.address),
 		Fix:    "Restart it so that it registers, or stop it if it is meant to have left.",
 	}
 }

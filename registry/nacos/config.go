@@ -55,6 +55,15 @@ func (c *Client) ReadConfig(ctx context.Context, ref ConfigRef) ([]byte, error) 
 	return []byte(config.Content), nil
 }
 
+// ReadConfigAt is [Client.ReadConfig] for a config written nacos://NAMESPACE/GROUP/DATA_ID.
+func (c *Client) ReadConfigAt(ctx context.Context, address string) ([]byte, error) {
+	ref, err := ParseConfigRef(address)
+	if err != nil {
+		return nil, err
+	}
+	return c.ReadConfig(ctx, ref)
+}
+
 func readConfig(conn *remote.Conn, ref ConfigRef) (remote.Config, error) {
 	config, err := conn.Read(ref.key())
 	if err == nil && config.Content == "" {

@@ -35,7 +35,7 @@ type discovery struct {
 	last       survey    // its connection is nil during an outage
 	outage     error     // why there is no connection
 	heldSince  time.Time // when the connection came back after an outage, while anything is held
-	empty      bool      // Nacos is back, but no instance is
+	empty      bool      // Nacos is back from what may be a restart, but no instance is
 	absentees  []absentee
 	departed   map[absentee]bool
 	epoch      string
@@ -130,7 +130,7 @@ func (d *discovery) resolveOutdated(now time.Time) {
 func (d *discovery) release(now time.Time) {
 	hasDocuments, hasHosts, holding := d.mirror.census()
 	waited := now.Sub(d.heldSince)
-	d.empty = holding && !hasHosts && waited < d.timing.linger
+	d.empty = d.restarted && holding && !hasHosts && waited < d.timing.linger
 	over := !d.empty && waited >= d.timing.hold
 	if over || hasDocuments {
 		d.mirror.releaseDocuments()

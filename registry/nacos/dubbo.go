@@ -74,12 +74,11 @@ func (r *resolver) dubboDocument(group, dataID string) string {
 }
 
 func (r *resolver) dubboRelease(service string) (release registry.Release) {
-	providers := slices.Clone(r.hosts(r.id.Key))
-	if len(providers) == 0 {
-		providers = r.applicationHosts(service)
+	all := r.hosts(r.id.Key)
+	if len(all) == 0 {
+		all = r.applicationHosts(service)
 	}
-	all := providers
-	providers = slices.DeleteFunc(slices.Clone(all), func(h host) bool { return h.Dubbo.Protocol != triple })
+	providers := slices.DeleteFunc(slices.Clone(all), func(h host) bool { return h.Dubbo.Protocol != triple })
 	if len(all) > 0 && len(providers) == 0 {
 		r.report("Have the provider offer Triple as well, with dubbo.protocols.tri.name=tri; it needs Dubbo 3.3.",
 			"its providers speak only Dubbo's binary protocol (%.20q), and the gateway calls Triple over HTTP", all[0].Dubbo.Protocol)

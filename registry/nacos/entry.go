@@ -307,7 +307,8 @@ func (r *resolver) lingers() bool {
 	if r.EmptySince.IsZero() {
 		r.EmptySince = r.now
 	}
-	if r.timed = r.now.Sub(r.EmptySince) < r.timing.linger; !r.timed {
+	r.timed = r.now.Sub(r.EmptySince) < r.timing.linger
+	if !r.timed {
 		r.memory = memory{}
 	}
 	return r.timed

@@ -43,6 +43,7 @@ type fake struct {
 	down      bool
 	v1        bool // has only the 2.x API
 	rnacos    bool // refuses as r-nacos does
+	started   int  // if set, it tells this as the time of its start
 	password  string
 	token     string
 	refuse    func(request string, headers map[string]string) bool
@@ -274,6 +275,8 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusForbidden)
 	case path == "/nacos/v3/admin/cs/config/list" && !f.v1:
 		fmt.Fprint(w, toJSON(object{"data": f.page(r, r.FormValue("namespaceId"), r.FormValue("groupName"))}))
+	case path == "/nacos/v3/admin/core/cluster/node/self" && f.started != 0:
+		fmt.Fprint(w, toJSON(object{"data": object{"extendInfo": object{"lastRefreshTime": f.started}}}))
 	case path == "/nacos/v1/cs/configs" && f.v1:
 		fmt.Fprint(w, toJSON(f.page(r, cmp.Or(r.FormValue("tenant"), remote.Public), r.FormValue("group"))))
 	default:

@@ -41,8 +41,9 @@ func (r *record) settle(err error, now time.Time) bool {
 	return err == nil
 }
 
-func (r *record) readable(now time.Time) bool {
-	return r.due && (!errors.Is(r.err, remote.ErrUnreadable) || now.Sub(r.readAt) > quarantine)
+// wanted reports whether the record is to be read now.
+func (r *record) wanted(now time.Time) bool {
+	return r.due && r.users > 0 && (!errors.Is(r.err, remote.ErrUnreadable) || now.Sub(r.readAt) > quarantine)
 }
 
 type document struct {
@@ -172,7 +173,7 @@ func (m *mirror) fetch(conn *remote.Conn, now time.Time) (fetched bool) {
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
 	read := func(r *record, fill func() error) {
-		if r.users == 0 || !r.readable(now) || conn.Err() != nil {
+		if conn.Err() != nil {
 			return
 		}
 		fetched = true
@@ -185,10 +186,14 @@ func (m *mirror) fetch(conn *remote.Conn, now time.Time) (fetched bool) {
 		})
 	}
 	for key, d := range m.documents {
-		read(&d.record, func() error { return d.read(conn, key, now) })
+		if d.wanted(now) {
+			read(&d.record, func() error { return d.read(conn, key, now) })
+		}
 	}
 	for key, s := range m.services {
-		read(&s.record, func() error { return s.read(conn, key) })
+		if s.wanted(now) {
+			read(&s.record, func() error { return s.read(conn, key) })
+		}
 	}
 	_ = reads.Wait() // each record has its own error
 	return fetched

@@ -78,22 +78,22 @@ func TestAbsentInstanceStaysWhileItAnswers(t *testing.T) {
 	late.Port = uint64(backend.Listener.Addr().(*net.TCPAddr).Port)
 	f.setInstances(inPublic("kb"), late)
 	client := f.client(t)
-	client.timing.hold, client.timing.linger, client.answers = 0, 0, client.options.accepts
+	client.timing.hold, client.answers = 0, client.options.accepts
 	views := registrytest.Record(t, client)
 	f.crash()
+	f.setInstances(inPublic("new"), marked("n"))
 	f.recover()
 	assert.Equal(t, "kb", views.AwaitProblem(t, "has not registered again").Server)
-	f.setInstances(inPublic("new"), marked("n"))
 	views.AwaitServers(t, "kb "+backend.URL+"/mcp", "new http://n:80/mcp")
 
 	backend.Close()
-	assert.Empty(t, views.AwaitServers(t, "new http://n:80/mcp").Problems)
+	assert.Empty(t, views.AwaitServers(t, "kb", "new http://n:80/mcp").Problems)
 }
 
-func TestAbsenteeThatRegistersAndLeavesGoesAtOnce(t *testing.T) {
+func TestAbsenteesGoOnceHalfOfTheirServiceIsBack(t *testing.T) {
 	t.Parallel()
 	f := newFake(t)
-	f.setInstances(inPublic("kb"), marked("a"), marked("b"))
+	f.setInstances(inPublic("kb"), marked("a"), marked("b"), marked("c"), marked("d"))
 	client := f.client(t)
 	client.timing.hold, client.answers = 0, func(context.Context, string) bool { return true }
 	views := registrytest.Record(t, client)
@@ -101,13 +101,38 @@ func TestAbsenteeThatRegistersAndLeavesGoesAtOnce(t *testing.T) {
 	f.setInstances(inPublic("kb"), marked("a"))
 	f.recover()
 	views.AwaitProblem(t, "b:80 has not registered again")
-	f.setInstances(inPublic("kb"), marked("a"), marked("b"))
-	views.Await(t, "no problem", func(view registry.View) bool { return len(view.Problems) == 0 })
 	for _, view := range views.Views() {
-		assert.Equal(t, []string{"kb http://a:80/mcp http://b:80/mcp"}, registrytest.Summary(view))
+		assert.Equal(t, []string{"kb http://a:80/mcp http://b:80/mcp http://c:80/mcp http://d:80/mcp"}, registrytest.Summary(view))
 	}
+	f.setInstances(inPublic("kb"), marked("a"), marked("b"))
+	assert.Empty(t, views.AwaitServers(t, "kb http://a:80/mcp http://b:80/mcp").Problems)
 	f.setInstances(inPublic("kb"), marked("a"))
 	views.AwaitServers(t, "kb http://a:80/mcp")
+}
+
+func TestOnlyInstanceThatAnswersIsNotKeptForEver(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	f.list(public, "crm", "a")
+	client := f.client(t)
+	client.timing.hold, client.timing.linger, client.answers = 0, 300*time.Millisecond, func(context.Context, string) bool { return true }
+	views := registrytest.Record(t, client)
+	f.crash()
+	f.recover()
+	views.AwaitServers(t, "crm@1")
+}
+
+func TestOnlyInstanceGoesEarlyIfNacosHasNotRestarted(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	f.locked(func() { f.started = 1 })
+	f.list(public, "crm", "a")
+	client := f.client(t)
+	client.timing.hold, client.answers = 0, func(context.Context, string) bool { return true }
+	views := registrytest.Record(t, client)
+	f.crash()
+	f.recover()
+	views.AwaitServers(t, "crm@1")
 }
 
 func TestWipedNacosKeepsItsEntriesForAWhile(t *testing.T) {

@@ -56,6 +56,7 @@ type advert struct {
 	Registration
 	scheme, path string
 	instance     model.Instance
+	ordinary     bool // a service that does not speak MCP
 }
 
 // Check returns the error that [Client.Publish] would, and registers nothing.
@@ -128,6 +129,20 @@ func (c *Client) Publish(registrations ...Registration) (*Publication, error) {
 			return nil, fmt.Errorf("registering %q: %w", r.Name, err)
 		}
 	}
+	return c.publish(adverts...), nil
+}
+
+// PublishService keeps an instance with no metadata registered in the first namespace and group, as an ordinary service does itself.
+func (c *Client) PublishService(name, url string) (*Publication, error) {
+	a, err := c.advert(Registration{Name: name, URL: url})
+	if err != nil {
+		return nil, fmt.Errorf("registering %q: %w", name, err)
+	}
+	a.ordinary = true
+	return c.publish(a), nil
+}
+
+func (c *Client) publish(adverts ...advert) *Publication {
 	p := &Publication{tried: make(chan struct{})}
 	p.stop, _ = c.start(context.Background(), func(ctx context.Context) {
 		c.cluster.Stay(ctx, remote.Events{},
@@ -135,7 +150,7 @@ func (c *Client) Publish(registrations ...Registration) (*Publication, error) {
 			func(err error) { c.note(p, nil, err) })
 		p.set(nil, errors.New("the registration was withdrawn"))
 	})
-	return p, nil
+	return p
 }
 
 // PublishGateway registers the gateway as [Options.Register] says: one entry for /mcp and one for /sse, with no tool list.
@@ -247,17 +262,18 @@ func (c *Client) keepRegistered(ctx context.Context, conn *remote.Conn, adverts 
 }
 
 func (c *Client) register(ctx context.Context, conn *remote.Conn, a advert) (place registry.Origin, undo func(), err error) {
-	place = registry.Origin{Kind: registry.MCPRegistry, Namespace: a.Namespace, Name: a.Name}
-	instance := a.instance
-	service, err := c.enter(ctx, a)
-	if errors.Is(err, remote.ErrNotFound) || errors.Is(err, remote.ErrDenied) {
-		place.Kind, place.Group = registry.PlainService, a.Group
-		service, err = remote.Key{Namespace: a.Namespace, Group: a.Group, Name: a.Name}, nil
-		instance.Metadata = map[string]string{metaMCP: "true", metaScheme: a.scheme, metaPath: a.path, metaTransport: string(a.Transport), metaVersion: a.Version}
-		maps.Copy(instance.Metadata, a.instance.Metadata)
-	}
-	if err != nil {
-		return place, nil, err
+	place = registry.Origin{Kind: registry.PlainService, Namespace: a.Namespace, Group: a.Group, Name: a.Name}
+	service, instance := remote.Key{Namespace: a.Namespace, Group: a.Group, Name: a.Name}, a.instance
+	if !a.ordinary {
+		switch entered, err := c.enter(ctx, a); {
+		case err == nil:
+			place.Kind, place.Group, service = registry.MCPRegistry, "", entered
+		case errors.Is(err, remote.ErrNotFound), errors.Is(err, remote.ErrDenied):
+			instance.Metadata = map[string]string{metaMCP: "true", metaScheme: a.scheme, metaPath: a.path, metaTransport: string(a.Transport), metaVersion: a.Version}
+			maps.Copy(instance.Metadata, a.instance.Metadata)
+		default:
+			return place, nil, err
+		}
 	}
 	// If deregistering fails, closing the connection has the same effect a moment later.
 	return place, func() { _ = conn.Deregister(service, instance) }, conn.Register(service, instance)

@@ -140,7 +140,8 @@ func (d *discovery) restore(saved savedView, when time.Time) {
 	}
 	for _, kept := range saved.Documents {
 		doc := d.mirror.document(kept.Key)
-		if doc.known, doc.good = true, kept.Content; kept.Missing {
+		doc.known, doc.good = true, kept.Content
+		if kept.Missing {
 			doc.missingSince = when
 		}
 	}

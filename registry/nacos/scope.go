@@ -26,7 +26,10 @@ type scope struct {
 }
 
 func newScope(namespaces, groups []string, bindings map[string]registry.Binding) *scope {
-	s := &scope{namespaces: namespaces, groups: groups, bindings: map[string]registry.Binding{}, boundAs: map[registry.Binding][]string{}, replaced: make(chan struct{})}
+	s := &scope{
+		namespaces: namespaces, groups: groups, replaced: make(chan struct{}),
+		bindings: map[string]registry.Binding{}, boundAs: map[registry.Binding][]string{}, rest: map[remote.Key]bool{},
+	}
 	s.registries, s.allNamespaces = slices.Clone(namespaces), slices.Clone(namespaces)
 	for name, b := range bindings {
 		b.Namespace, b.Name = cmp.Or(b.Namespace, namespaces[0]), cmp.Or(b.Name, name)

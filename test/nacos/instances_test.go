@@ -246,7 +246,8 @@ func restartLosesNoCall(t *testing.T, b bed) {
 	}
 	leave()
 	awaitSpread(t, g, "kb__search", "before")
-	assert.Regexp(t, fresh, g.Metrics())
+	// Nacos opens its gRPC port before its HTTP port, so the view may be whole only at the next poll.
+	assert.Eventually(t, func() bool { return fresh.MatchString(g.Metrics()) }, patience, tick)
 	assert.Eventually(t, func() bool { return strings.Contains(b.instances(t, "crm::1.0.0"), "127.0.0.1") }, patience, tick, "register comes back")
 
 	g.Await(t, "the minute for absent instances to pass", func() bool { return strings.Contains(g.Log(), "has not registered again") })

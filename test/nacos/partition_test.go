@@ -54,6 +54,7 @@ func changesBehindACutLinkLand(t *testing.T, b bed) {
 	b.plain(t, "kb", backend(t, "staying", "who"))
 	b.plain(t, "kb", disabled)
 	deregister := b.plain(t, "kb", backend(t, "deregistered", "who"))
+	leave := b.plain(t, "solo", backend(t, "solo", "who"))
 	var gateways []*testbed.Gateway
 	for _, login := range []bed{b.as(b.Username, b.Password), b.as(b.User(t, b.namespace+":*:*", "r"))} {
 		login.Address = fmt.Sprint("127.0.0.1:", port)
@@ -66,6 +67,7 @@ func changesBehindACutLinkLand(t *testing.T, b bed) {
 	awaitOutput(t, admin.Process, "cannot connect to Nacos")
 	awaitOutput(t, reader.Process, "cannot connect to Nacos")
 	deregister()
+	leave()
 	b.edit(t, "kb", disabled, "enabled", "false")
 	b.plain(t, "crm", backend(t, "crm", "query"))
 	b.link(t, port)
@@ -73,6 +75,8 @@ func changesBehindACutLinkLand(t *testing.T, b bed) {
 
 	reader.Await(t, "the minute for absent instances to pass", func() bool { return strings.Contains(reader.Log(), "has not registered again") })
 	awaitSpread(t, admin, "kb__who", "staying")
-	awaitSpread(t, reader, "kb__who", "staying", "deregistered")
+	awaitSpread(t, reader, "kb__who", "staying")
+	ann(t, admin).awaitAnswer("solo__who", nil, "!unavailable")
+	ann(t, reader).awaitAnswer("solo__who", nil, "solo")
 	assert.NotContains(t, admin.Log(), "has not registered again")
 }

@@ -87,7 +87,8 @@ func (r Registrar) service() string {
 func (n *Nacos) startBackend(t testing.TB, r Registrar, port int, cmd *exec.Cmd) *Backend {
 	t.Helper()
 	b := &Backend{Process: Start(t, cmd), Address: fmt.Sprintf("127.0.0.1:%d", port)}
-	if b.URL = "http://" + b.Address + "/mcp"; r.SSE {
+	b.URL = "http://" + b.Address + "/mcp"
+	if r.SSE {
 		b.URL = "http://" + b.Address + "/sse"
 	}
 	b.Await(t, r.Name+" to register", func() bool {
