@@ -10,7 +10,6 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 )
 
@@ -27,12 +26,11 @@ func (d *decoder) parse(saved []byte) ast.Node {
 	if len(tokens) == 0 {
 		return nil
 	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	root, err := parseInPieces(tokens, pieceSize)
 	if err != nil {
 		d.syntaxError(err, lines)
 		return nil
 	}
-	root := file.Docs[0].Body
 	if root != nil {
 		ast.Walk(d, root)
 	}

@@ -261,7 +261,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func BenchmarkDecodeManyKeys(b *testing.B) {
-	for _, n := range []int{1000, 10000} {
+	for _, n := range []int{1000, 10_000, 100_000} {
 		var text strings.Builder
 		text.WriteString("servers:\n")
 		for i := range n {
