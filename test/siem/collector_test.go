@@ -24,9 +24,9 @@ type collected struct {
 	Event, Trace, Body   string
 }
 
-func startCollector(t *testing.T) (otlp, hec, received string) {
+func startCollector(t *testing.T) (otlp, hec string, received func() string) {
 	otlp, hec = freeAddress(t), freeAddress(t)
-	return "http://" + otlp, "http://" + hec, start(t, exec.Command(installed(t, "collector"), otlp, hec), otlp, hec).output
+	return "http://" + otlp, "http://" + hec, start(t, exec.Command(installed(t, "collector"), otlp, hec), otlp, hec).Output
 }
 
 func TestCollectorReceivesOTLP(t *testing.T) {

@@ -5,16 +5,15 @@
 package siem_test
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"io"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -25,6 +24,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit/export"
 	"github.com/mcpgateway/mcp-gateway/audit/export/sink"
 	"github.com/mcpgateway/mcp-gateway/internal/audittest"
+	"github.com/mcpgateway/mcp-gateway/test/testbed"
 )
 
 const (
@@ -32,67 +32,25 @@ const (
 	tick     = 10 * time.Millisecond
 )
 
-// installed returns the path of something that ./setup installs.
-func installed(t *testing.T, name string) string {
-	cache, err := os.UserCacheDir()
-	require.NoError(t, err)
-	path := filepath.Join(cache, "mcp-gateway-tests", "siem", name)
-	_, err = os.Stat(path)
-	require.NoError(t, err, "run test/siem/setup")
-	return path
-}
+func installed(t *testing.T, name string) string { return testbed.Installed(t, "siem", name) }
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
+func freeAddress(t *testing.T) string { return fmt.Sprintf("127.0.0.1:%d", testbed.FreePort(t)) }
 
 func port(address string) string {
 	_, port, _ := net.SplitHostPort(address)
 	return port
 }
 
-// A process is a server that a test has started.
-type process struct {
-	cmd    *exec.Cmd
-	output string // a file
-	exited chan struct{}
-}
-
 // start runs a server until the test ends, and waits until it listens.
-func start(t *testing.T, cmd *exec.Cmd, addresses ...string) *process {
-	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	require.NoError(t, err)
-	defer output.Close()
-	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, output), output
-	require.NoError(t, cmd.Start())
-	p := &process{cmd, output.Name(), make(chan struct{})}
-	go func() {
-		_ = cmd.Wait()
-		close(p.exited)
-	}()
-	t.Cleanup(func() { p.signal(syscall.SIGKILL) })
-	for deadline := time.Now().Add(patience); len(addresses) > 0; {
-		select {
-		case <-p.exited:
-			t.Fatalf("%s ended:\n%s", cmd.Path, read(t, p.output))
-		case <-time.After(tick):
-		}
-		require.True(t, time.Now().Before(deadline), "%s does not listen:\n%s", cmd.Path, read(t, p.output))
-		if conn, err := net.Dial("tcp", addresses[0]); err == nil {
-			_ = conn.Close()
-			addresses = addresses[1:]
-		}
+func start(t *testing.T, cmd *exec.Cmd, addresses ...string) *testbed.Process {
+	p := testbed.Start(t, cmd)
+	for _, address := range addresses {
+		p.Await(t, "it to listen on "+address, func() bool {
+			conn, err := net.Dial("tcp", address)
+			return err == nil && conn.Close() == nil
+		})
 	}
 	return p
-}
-
-// signal sends a signal, and waits for the process to end.
-func (p *process) signal(s syscall.Signal) {
-	_ = p.cmd.Process.Signal(s)
-	<-p.exited
 }
 
 // asUser runs cmd in a user namespace of its own, in which it has that user id and our files.
@@ -119,12 +77,12 @@ func write(t *testing.T, dir, name, text string) string {
 	return path
 }
 
-// awaitLines waits for a receiver's file to have n lines of JSON, and decodes them.
-func awaitLines[T any](t *testing.T, path string, n int) (values []T) {
-	require.Eventually(t, func() bool { return bytes.Count(read(t, path), []byte{'\n'}) >= n }, patience/4, tick)
-	for line := range bytes.Lines(read(t, path)) {
+// awaitLines waits for a receiver to have written n lines of JSON, and decodes them.
+func awaitLines[T any](t *testing.T, received func() string, n int) (values []T) {
+	require.Eventually(t, func() bool { return strings.Count(received(), "\n") >= n }, patience/4, tick)
+	for line := range strings.Lines(received()) {
 		var v T
-		require.NoError(t, json.Unmarshal(line, &v), "%s", line)
+		require.NoError(t, json.Unmarshal([]byte(line), &v), "%s", line)
 		values = append(values, v)
 	}
 	require.Len(t, values, n)

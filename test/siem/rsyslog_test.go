@@ -58,12 +58,12 @@ if $inputname == "imtcp" then action(type="omfile" file="%[1]s/received" templat
 
 type syslogMessage struct{ Facility, Time, Host, Event, Msg string }
 
-func startRsyslog(t *testing.T, scheme string) (o sink.Options, received string) {
+func startRsyslog(t *testing.T, scheme string) (o sink.Options, received func() string) {
 	root, dir, address := installed(t, "rsyslog"), t.TempDir(), freeAddress(t)
 	cert, key := selfSigned(t, dir)
 	o, driver := sink.Options{Type: "syslog", URL: scheme + "://" + address}, ""
 	if scheme == "tls" {
-		o.CAFile, o.CertFile, o.KeyFile = cert, cert, key
+		o.TLS.CAFile, o.TLS.CertFile, o.TLS.KeyFile = cert, cert, key
 		driver = `StreamDriver.Name="gtls" StreamDriver.Mode="1" StreamDriver.AuthMode="x509/certvalid"`
 	}
 	modules, err := filepath.Glob(root + "/usr/lib/*/rsyslog")
@@ -72,7 +72,7 @@ func startRsyslog(t *testing.T, scheme string) (o sink.Options, received string)
 	cmd := exec.Command(root+"/usr/sbin/rsyslogd", "-n", "-iNONE", "-M", modules[0], "-f", config)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+filepath.Dir(modules[0]))
 	start(t, cmd, address)
-	return o, filepath.Join(dir, "received")
+	return o, func() string { return string(read(t, filepath.Join(dir, "received"))) }
 }
 
 func TestRsyslog(t *testing.T) {
@@ -107,7 +107,7 @@ func TestRsyslog(t *testing.T) {
 	})
 	t.Run("a missing client certificate loses nothing", func(t *testing.T) {
 		o, _ := startRsyslog(t, "tls")
-		o.CertFile, o.KeyFile = "", ""
+		o.TLS.CertFile, o.TLS.KeyFile = "", ""
 		assert.ErrorContains(t, deliver(t, log, options(t, o)), fmt.Sprintf("is %d records behind", len(records)))
 	})
 }
