@@ -120,7 +120,11 @@ func (c *call) limit() *refusal {
 	if len(c.decision.Limits) == 0 || c.earlier.Rounds > 0 {
 		return nil
 	}
-	permit, over := c.limiter.Admit(&c.identity.Caller, c.item.Item, c.args, c.decision.Limits, c.began)
+	return c.spend(c.item.Item, c.decision.Limits)
+}
+
+func (c *call) spend(item policy.Item, limits []*policy.Limit) *refusal {
+	permit, over := c.limiter.Admit(&c.identity.Caller, item, c.args, limits, c.began)
 	if c.permit = permit; over == nil {
 		return nil
 	}

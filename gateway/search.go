@@ -4,6 +4,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/upstream"
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
+	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -63,6 +64,9 @@ func (c *call) search() *refusal {
 		return errFull
 	}
 	defer c.calls.give(1, c.tenant(), theSearch)
+	if refused := c.spend(policy.Item{Kind: policy.Tool, Name: "search_tools"}, c.viewer.Access.CallerLimits()); refused != nil {
+		return refused
+	}
 	var definitions []rawjson.Value
 	for _, item := range c.state.fleet.Catalog.Search(&c.viewer, query, int(limit)) {
 		definitions = append(definitions, item.Definition(catalog.Form{Merged: true}))

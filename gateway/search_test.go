@@ -35,3 +35,11 @@ func TestWhatASearchFindsCountsAsBuffered(t *testing.T) {
 	gt.Eventually(t, "twenty tools are too many", func() bool { return searchAs(g, "acme", `{"query":"report","limit":20}`) == "too_large" })
 	assert.Equal(t, "ok", searchAs(g, "acme", `{"query":"report","limit":2}`))
 }
+
+func TestALimitWithNoMatchCountsASearch(t *testing.T) {
+	g := gt.Start(t, gt.Setup{Policy: gt.OpenPolicy + "\nlimits: [{per: tenant, rate: 2/h}, {per: tenant, match: ['*/*'], rate: 1/h}]"})
+	for _, want := range []string{"ok", "ok", "rate_limited"} {
+		assert.Equal(t, want, searchAs(g, "acme", `{"query":"echo"}`))
+	}
+	assert.Equal(t, "ok", searchAs(g, "globex", `{"query":"echo"}`))
+}

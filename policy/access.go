@@ -109,6 +109,16 @@ func (a *Access) Key() string { return a.key }
 // that the policy knows and the tenant may claim. The slice is shared and must not be changed.
 func (a *Access) Roles() []string { return a.roleNames }
 
+// CallerLimits returns the limits that have no match, and so also count a call that goes to no server.
+func (a *Access) CallerLimits() (limits []*Limit) {
+	for _, l := range a.limits {
+		if l.match == nil {
+			limits = append(limits, l.value)
+		}
+	}
+	return limits
+}
+
 // Version returns the version of the server that the tenant is pinned to, or "".
 func (a *Access) Version(server string) string { return a.tenant.versions[server] }
 
