@@ -246,7 +246,7 @@ func restartLosesNoCall(t *testing.T, b bed) {
 	}
 	leave()
 	awaitSpread(t, g, "kb__search", "before")
-	// Nacos opens its gRPC port before its HTTP port, so the view may be whole only at the next poll.
+	// The view counts as stale while Nacos has no instance, and the others may not be back yet.
 	assert.Eventually(t, func() bool { return fresh.MatchString(g.Metrics()) }, patience, tick)
 	assert.Eventually(t, func() bool { return strings.Contains(b.instances(t, "crm::1.0.0"), "127.0.0.1") }, patience, tick, "register comes back")
 
