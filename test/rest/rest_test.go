@@ -32,7 +32,6 @@ func TestFastAPI(t *testing.T) {
 		a.call("notes__save_note", `{"id":"a b?#é","body":{"id":9007199254740993,"text":null,"replies":[{"id":2,"text":"hi"}]}}`))
 	assert.Regexp(t, `^error: HTTP 422 .*\n.*do not shout`, a.call("notes__save_note", `{"id":"1","body":{"id":1,"text":"HI"}}`))
 	assert.Contains(t, a.call("notes__save_note", `{"id":"../login","body":{"id":1}}`), "The call did not run")
-	assert.Contains(t, a.call("notes__save_note", `{"id":"1/hidden","body":{"id":1}}`), "The call did not run") // uvicorn decodes %2F before it routes
 	assert.Equal(t, `{"user":"a&admin=1"}`, a.call("notes__login", `{"user":"a&admin=1"}`))
 	assert.Equal(t, `{"title":"t","hex":"ff00"}`, a.call("notes__attach", `{"title":"t","file":"/wA="}`))
 }

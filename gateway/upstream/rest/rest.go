@@ -31,7 +31,8 @@ type Operation struct {
 	Base string
 	// Target is the path, perhaps with a query, in which {NAME} stands for a parameter. A scheme and host are dropped.
 	Target Text
-	// Slashes lets an argument in the path hold / or \, which is sent escaped.
+	// Slashes lets an argument in the path hold / or \, which is sent escaped. That is safe where the
+	// set has all of the service's routes, since some servers decode a path before they route it.
 	Slashes bool
 	// Query is an escaped parameter, such as a key, that no argument replaces.
 	Query   string
@@ -188,8 +189,6 @@ type Filter struct {
 	// Include, if set, keeps only the operations that match. Exclude then leaves out those that do.
 	Include []string `yaml:"include"`
 	Exclude []string `yaml:"exclude"`
-	// AllowSlashes chooses the OpenAPI operations whose path arguments may hold a slash.
-	AllowSlashes []string `yaml:"allow_slashes"`
 }
 
 // Keeps reports whether an operation that goes by the given labels is wanted.
@@ -197,12 +196,9 @@ func (f Filter) Keeps(labels ...string) bool {
 	return (f.Include == nil || anyMatches(f.Include, labels)) && !anyMatches(f.Exclude, labels)
 }
 
-// AllowsSlashes gives [Operation.Slashes] for an operation that goes by the given labels.
-func (f Filter) AllowsSlashes(labels ...string) bool { return anyMatches(f.AllowSlashes, labels) }
-
 // Unmatched warns of each pattern that fits none of the labels, since a misspelt exclusion hides nothing.
 func (f Filter) Unmatched(labels []string) (warnings []string) {
-	for _, pattern := range slices.Concat(f.Include, f.Exclude, f.AllowSlashes) {
+	for _, pattern := range slices.Concat(f.Include, f.Exclude) {
 		if !anyMatches([]string{pattern}, labels) {
 			warnings = append(warnings, fmt.Sprintf("the pattern %q matches no operation", pattern))
 		}

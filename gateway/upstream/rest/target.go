@@ -106,7 +106,7 @@ func (t *target) check(path string, value span) error {
 	}
 	// Many servers and proxies decode a path before they route it, and would take these for the end of the segment.
 	if text := path[value.start:value.end]; !t.Slashes && (strings.Contains(text, "%2F") || strings.Contains(text, "%5C")) {
-		return errors.New(`an argument in the path cannot hold / or \, unless the tool is set to allow slashes`)
+		return errors.New(`an argument in the path cannot hold / or \, unless its template is set to allow slashes`)
 	}
 	return nil
 }

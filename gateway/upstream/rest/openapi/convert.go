@@ -20,7 +20,6 @@ type converter struct {
 	*Document
 	*Operation
 	supplied []string
-	slashes  bool
 
 	op         rest.Operation
 	properties []rawjson.Member
@@ -36,7 +35,7 @@ func (c *converter) convert(tools int) (*rest.Operation, error) {
 	if c.Method == http.MethodTrace {
 		return nil, errors.New("TRACE would show the gateway's credentials to the caller")
 	}
-	c.op = rest.Operation{Method: c.Method, Base: c.basePath(), Target: rest.Fixed(c.Path), Slashes: c.slashes}
+	c.op = rest.Operation{Method: c.Method, Base: c.basePath(), Target: rest.Fixed(c.Path), Slashes: true}
 	parameters, err := c.parameters()
 	if err != nil {
 		return nil, err

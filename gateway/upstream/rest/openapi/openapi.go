@@ -87,7 +87,7 @@ func Compile(text []byte, o Options) (*rest.Set, error) {
 		}
 	}
 	for _, op := range wanted {
-		c := converter{Document: d, Operation: op, supplied: o.Supplied, slashes: o.Filter.AllowsSlashes(op.labels()...)}
+		c := converter{Document: d, Operation: op, supplied: o.Supplied}
 		converted, err := c.convert(len(wanted))
 		set.Add(op.name, converted, err)
 	}

@@ -228,12 +228,11 @@ func FuzzEveryToolIsValidJSON(f *testing.F) {
 
 func TestAnArgumentReachesNoOperationThatIsExcluded(t *testing.T) {
 	set, err := openapi.Compile([]byte(`{"openapi":"3.1.0","paths":{"/files/{path}":{"get":{"operationId":"file"}},
-		"/users/{id}":{"get":{"operationId":"user"}},"/users/all":{"get":{"operationId":"everyone"}}}}`),
-		openapi.Options{Filter: rest.Filter{Exclude: []string{"everyone"}, AllowSlashes: []string{"GET /files/*", "misspelt"}}})
+		"/users/{id}":{"get":{"operationId":"user"}},"/users/{id}/keys":{"get":{"operationId":"keys"}},"/users/all":{"get":{"operationId":"everyone"}}}}`),
+		openapi.Options{Filter: rest.Filter{Exclude: []string{"everyone", "keys"}}})
 	require.NoError(t, err)
-	assert.Equal(t, []string{`the pattern "misspelt" matches no operation`}, set.Warnings)
 	s := resttest.Serve(t, set, rest.Options{})
 	assert.Contains(t, s.Call("user", `{"id":"all"}`).Text, "another operation")
-	assert.Contains(t, s.Call("user", `{"id":"7/keys"}`).Text, "allow slashes")
+	assert.Contains(t, s.Call("user", `{"id":"7/keys"}`).Text, "another operation")
 	assert.Equal(t, "GET /files/a%2Fb", s.Call("file", `{"path":"a/b"}`).Line)
 }
