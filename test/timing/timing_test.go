@@ -3,7 +3,7 @@
 // Package timing times the built binary's commands, admin API and start-up, each on a small and a large
 // installation. It has only benchmarks:
 //
-//	go test ./test/timing -bench . -benchtime 3x
+//	go test ./test/timing -bench . -benchtime 1x
 //
 // cpu-ms is what the command used or, for a request, the gateway. Only register is left out, as it needs a Nacos.
 package timing
