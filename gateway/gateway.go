@@ -26,6 +26,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/handover"
 	"github.com/mcpgateway/mcp-gateway/gateway/limit"
 	"github.com/mcpgateway/mcp-gateway/gateway/pin"
+	"github.com/mcpgateway/mcp-gateway/gateway/turnstile"
 	"github.com/mcpgateway/mcp-gateway/policy"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -80,8 +81,9 @@ type Gateway struct {
 	state    atomic.Pointer[state]
 	reviewed review // under swapping
 
-	calls, streams, buffered budget
-	subscriptions            tally
+	turnstile                         *turnstile.Turnstile
+	calls, waiting, streams, buffered budget
+	subscriptions                     tally
 
 	serving context.Context // ends when the gateway begins to drain
 	drain   func()
@@ -111,7 +113,11 @@ func New(w Wiring, c Config) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{log: cmp.Or(w.Logger, slog.Default()), audit: w.Audit, tickets: newTicketOffice(), cluster: w.Cluster, tracer: w.Tracer}
+	if g.turnstile, err = turnstile.New(); err != nil {
+		return nil, err
+	}
 	if err := g.openStores(w); err != nil {
+		g.turnstile.Close()
 		return nil, err
 	}
 	g.state.Store(first)
@@ -241,6 +247,7 @@ func (g *Gateway) Close() error {
 		g.router.Close()
 	}
 	g.work.Wait()
+	g.turnstile.Close()
 	return errors.Join(g.limiter.Close(), g.approvals.Close())
 }
 

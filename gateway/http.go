@@ -117,8 +117,9 @@ func (v *visit) route() {
 	v.tab.budget, v.tab.limit, v.tab.tenant = &v.buffered, v.state.MaxBuffered, v.tenant()
 	defer v.tab.settle()
 	switch method := v.http.Method; {
+	case method == http.MethodPost && !v.takeTurn():
+		v.turnBack()
 	case method == http.MethodPost:
-		v.takeTurn()
 		v.post()
 	case v.viewer.Access == nil:
 		v.out.reply(http.StatusForbidden, errForbidden.message(noID, ""))

@@ -55,7 +55,7 @@ const spareAfter = 2 * time.Second
 
 // limitConnections has a connection past the limit take the place of the longest idle, so that nobody can hoard them.
 // If all are in use it is closed at once, which a balancer takes as a reason to try elsewhere.
-func (l *listener) limitConnections(limit func() int, metrics prometheus.Registerer) {
+func (l *listener) limitConnections(g *gateway.Gateway, metrics prometheus.Registerer) {
 	var open atomic.Int64
 	refused := promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "mcp_gateway_connections_refused_total", Help: "Connections closed at once for max_connections."})
 	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "mcp_gateway_connections", Help: "Open connections to the MCP port."}, func() float64 { return float64(open.Load()) })
@@ -63,13 +63,13 @@ func (l *listener) limitConnections(limit func() int, metrics prometheus.Registe
 	l.server.ConnState = func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
-			gateway.PaceConnections() // this runs in the loop that accepts, so the rest wait in the kernel
-			if open.Add(1) > int64(limit()) && !closeLongestIdle(idle) {
+			g.PaceConnections() // this runs in the loop that accepts
+			if open.Add(1) > int64(g.MaxConnections()) && !closeLongestIdle(idle) {
 				refused.Inc()
 				conn.Close()
 			}
 		case http.StateIdle:
-			if open.Load() > int64(limit()/2) { // below that, a request need not pay for the list
+			if open.Load() > int64(g.MaxConnections()/2) { // below that, a request need not pay for the list
 				idle.Add(conn, time.Now())
 			}
 		case http.StateActive:

@@ -63,16 +63,20 @@ var (
 	only    = flag.String("only", "", "run only what matches this `regexp`; beside the table's rows there are latency, idle, peak and overload")
 	rounds  = flag.Int("rounds", 3, "runs of each side, of which the median counts")
 	seconds = flag.Int("seconds", 2, "length of a run")
+	binary  = flag.String("binary", "", "measure the gateway at this absolute `path`, instead of building one")
+	profile = flag.String("profile", "", "have perf record the last gateway that is measured into this `file`")
 
-	workDir, binary, backendAddress string
+	workDir, backendAddress string
 )
 
 func main() {
 	flag.Parse()
 	workDir = must(os.MkdirTemp("", "mcp-gateway-bench-"))
 	defer os.RemoveAll(workDir)
-	binary = filepath.Join(workDir, "mcp-gateway")
-	mustRun("go", "build", "-o", binary, "github.com/mcpgateway/mcp-gateway/cmd/mcp-gateway")
+	if *binary == "" {
+		*binary = filepath.Join(workDir, "mcp-gateway")
+		mustRun("go", "build", "-o", *binary, "github.com/mcpgateway/mcp-gateway/cmd/mcp-gateway")
+	}
 
 	// The backend and the load generator share core 0.
 	runtime.GOMAXPROCS(1)
@@ -109,6 +113,9 @@ func (c comparison) report() {
 		e := s.load.against(p)
 		runs[i] = func(seconds int) sample { return s.load.run(p, e, seconds) }
 		runs[i](1 + s.load.callers/5000) // to warm up, until every token has been seen
+		if i == 0 {
+			defer p.record()()
+		}
 	}
 	var subjects []sample
 	var baselines []time.Duration

@@ -42,6 +42,7 @@ func reportOverload() {
 	peak, idle, used := best.rate, gateway.memory("VmRSS"), gateway.cpu()
 	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
 	length := 15 * time.Duration(*seconds) * time.Second
+	defer gateway.record()()
 	var fifths []string
 	var before int64
 	f.run(3*peak, length, func() {

@@ -56,6 +56,19 @@ func (p *proxy) stop() {
 	check(os.RemoveAll(p.dir))
 }
 
+// record has perf sample the process until stop is called, if a profile was asked for.
+func (p *proxy) record() (stop func()) {
+	if *profile == "" {
+		return func() {}
+	}
+	perf := exec.Command("perf", "record", "--quiet", "-g", "-o", *profile, "-p", strconv.Itoa(p.cmd.Process.Pid))
+	check(perf.Start())
+	return func() {
+		check(perf.Process.Signal(os.Interrupt))
+		_ = perf.Wait() // which reports the signal
+	}
+}
+
 // cpu returns the time that the process has run, in the kernel and outside it.
 func (p *proxy) cpu() (total time.Duration) {
 	for _, path := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.cmd.Process.Pid))) {
@@ -141,7 +154,7 @@ func (v variant) start() *proxy {
 		"key.pem": string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(signingKey().Public()))})),
 		"rest.json": `{"openapi":"3.0.3","info":{"title":"rest","version":"1"},"paths":{"/echo":{"post":{"operationId":"echo",` +
 			`"requestBody":{"required":true,"content":{"application/json":{"schema":` + textSchema + `}}},"responses":{"200":{"description":"the body"}}}}}}`,
-	}, address, "http://"+admin+"/readyz", binary, "serve", "--log-level", "error")
+	}, address, "http://"+admin+"/readyz", *binary, "serve", "--log-level", "error")
 }
 
 var signingKey = sync.OnceValue(func() *rsa.PrivateKey { return must(rsa.GenerateKey(rand.Reader, 2048)) })

@@ -25,7 +25,7 @@ var rows = [][]string{
 	{"gateway/fleet", "gateway/handover"},
 	{"gateway/catalog"},
 	{"gateway/upstream"},
-	{"gateway/auth", "gateway/credential", "gateway/limit", "gateway/approval", "gateway/pin", "gateway/schema", "gateway/search", "gateway/tracing"},
+	{"gateway/auth", "gateway/credential", "gateway/limit", "gateway/approval", "gateway/pin", "gateway/schema", "gateway/search", "gateway/tracing", "gateway/turnstile"},
 	{"gateway/cluster", "gateway/wire"},
 	{"registry", "policy", "audit", "loadbalance"},
 	{"tlsclient"},

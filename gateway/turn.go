@@ -1,0 +1,28 @@
+package gateway
+
+import "time"
+
+// longestWait is how long a request may have waited for the CPU and still be served. Its client may well have given up by then.
+const longestWait = 5 * time.Second
+
+// takeTurn returns once there is CPU for the request, and reports whether it is still to be served.
+func (v *visit) takeTurn() bool {
+	if v.turnstile.TryPass() {
+		return true
+	}
+	// Connections alone would not bound the line, as HTTP/2 carries many requests on one.
+	if !v.waiting.take(1, int64(v.state.MaxConnections), v.tenant()) {
+		return false
+	}
+	defer v.waiting.give(1, v.tenant())
+	v.turnstile.Pass("tenant " + v.identity.Tenant)
+	if now := time.Now(); now.Sub(v.began) > longestWait {
+		v.out.expectBody(now, 0) // so that it can be skipped, and the connection kept
+		return false
+	}
+	return v.state == v.Gateway.state.Load() || v.catchUp()
+}
+
+// PaceConnections is for a server to call in the loop that accepts. While the CPU is short it takes turns with the
+// tenants, and the other new connections wait in the kernel: each would cost as much as several calls.
+func (g *Gateway) PaceConnections() { g.turnstile.Pass("listener") }
