@@ -145,10 +145,12 @@ func stringRun(text []byte) int {
 	return -1
 }
 
-// special is not zero if one of the first eight bytes is a control character, a quote or a backslash.
+const word = 8 // bytes
+
+// special is not zero if one of the first word's bytes is a control character, a quote or a backslash.
 func special(text []byte) uint64 {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	word := binary.LittleEndian.Uint64(text)
+	w := binary.LittleEndian.Uint64(text)
 	// Flipping one bit puts the quote next to the control characters.
-	return (((word ^ (ones * 0x02)) - ones*0x21) | ((word ^ (ones * '\\')) - ones)) &^ word & highs
+	return (((w ^ (ones * 0x02)) - ones*0x21) | ((w ^ (ones * '\\')) - ones)) &^ w & highs
 }

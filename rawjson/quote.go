@@ -11,7 +11,6 @@ var escapeLetter = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': '
 // AppendAsString appends JSON text, which [Scan] has accepted, as a JSON string. It needs room for twice the text.
 // Knowing that there is no other control character, it is several times faster than quoting any text.
 func AppendAsString(dst, text []byte) []byte {
-	const word = 8
 	dst = append(slices.Grow(dst, 2*len(text)+len(`""`)+word), '"')
 	out, n := dst[:cap(dst)], len(dst)
 	for len(text) > 0 {

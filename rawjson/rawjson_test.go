@@ -1,12 +1,15 @@
 package rawjson_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -55,6 +58,7 @@ func TestDepthCountsNestingAndNotBrackets(t *testing.T) {
 	nested := func(n int) string { return strings.Repeat(`{"a":`, n) + "0" + strings.Repeat("}", n) }
 	for text, want := range map[string]error{
 		nested(4): nil, nested(5): rawjson.ErrTooDeep, `[[[[[]]]]]`: rawjson.ErrTooDeep, `[[],[],[],[],[],"[[[[[[["]`: nil,
+		`[{},["]]]\"]]",[[[]]]]]`: rawjson.ErrTooDeep, `{"a":[{},{"\\":[[]]}]}`: rawjson.ErrTooDeep, `{"a":[{},{"\\":["[["]}]}`: nil, nested(20_000): rawjson.ErrTooDeep,
 	} {
 		for index := range 6 {
 			_, err := rawjson.Scan([]byte(text), rawjson.Options{Index: index, MaxDepth: 4})
@@ -69,12 +73,13 @@ func FuzzScanAgreesWithEncodingJSON(f *testing.F) {
 		f.Add([]byte(seed), uint8(2))
 	}
 	f.Fuzz(func(t *testing.T, text []byte, index uint8) {
-		v, err := rawjson.Scan(text, rawjson.Options{Index: int(index % 5), MaxDepth: int(index/5) * 9000})
+		v, err := rawjson.Scan(text, rawjson.Options{Index: int(index % 5), MaxDepth: int(index/5) * 10_000})
 		require.Equal(t, json.Valid(text), err == nil, "%v", err)
 		if err != nil {
 			return
 		}
 		assert.Equal(t, strings.Trim(string(text), " \t\r\n"), string(v.Bytes()))
+		assert.Equal(t, len(v.Members())+len(v.Elements()), v.Len())
 		rebuilt := v
 		if v.Kind() == '{' {
 			rebuilt = rawjson.Object(v.Members()...)
@@ -85,7 +90,21 @@ func FuzzScanAgreesWithEncodingJSON(f *testing.F) {
 		got, err := json.Marshal(rebuilt)
 		require.NoError(t, err)
 		assert.Equal(t, string(want), string(got))
+
+		limit := 1 + int(index%7)
+		_, err = rawjson.Scan(text, rawjson.Options{Index: int(index % 5), MaxDepth: limit})
+		assert.Equal(t, depthOf(text) > limit, errors.Is(err, rawjson.ErrTooDeep), "%v", err)
 	})
+}
+
+func depthOf(text []byte) (deepest int) {
+	decoder := jsontext.NewDecoder(bytes.NewReader(text), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	for {
+		if _, err := decoder.ReadToken(); err != nil {
+			return deepest
+		}
+		deepest = max(deepest, decoder.StackDepth())
+	}
 }
 
 func TestLongStringsAreJudgedLikeShortOnes(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -30,7 +29,7 @@ type Options struct {
 	Strict bool
 }
 
-// Scan checks that text is one JSON value, in one pass, and returns a view of it.
+// Scan checks that text is one JSON value, and returns a view of it.
 func Scan(text []byte, o Options) (Value, error) {
 	if o.Strict && !utf8.Valid(text) {
 		return Value{}, ErrInvalidUTF8
@@ -50,6 +49,8 @@ func (s *scanner) scan(input []byte, o Options) (Value, error) {
 	s.begin(input, o)
 	v, err := s.value(o.Index)
 	switch {
+	case err != nil && s.maxDepth > 0 && nestsDeeper(input, s.maxDepth): // the decoder's own limit may have come first
+		return Value{}, fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, s.maxDepth)
 	case errors.Is(err, io.EOF):
 		return Value{}, io.ErrUnexpectedEOF
 	case err != nil:
@@ -60,30 +61,13 @@ func (s *scanner) scan(input []byte, o Options) (Value, error) {
 	return v, nil
 }
 
-// Elements returns the elements of an array, and nil for any other value.
-func (v Value) Elements() []Value { return v.FirstElements(math.MaxInt) }
-
-// FirstElements is [Value.Elements], but stops at limit, for an array whose length is up to a stranger.
-func (v Value) FirstElements(limit int) []Value {
-	if v.Kind() != '[' {
-		return nil
-	}
-	s := newScanner(v.raw)
-	defer s.release()
-	s.begin(v.raw, Options{})
-	var elements []Value
-	_, err := s.decoder.ReadToken()
-	for err == nil && len(elements) < limit && s.decoder.PeekKind() != ']' {
-		var element Value
-		element, err = s.value(1)
-		elements = append(elements, element)
-	}
-	return elements
+func mayNestDeeper(text []byte, limit int) bool {
+	return len(text) > limit && bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) > limit
 }
 
-func index(object []byte) Value {
-	v, _ := Scan(object, Options{Index: 1}) // a Value's text is valid
-	return v
+func nestsDeeper(text []byte, limit int) bool {
+	_, deepest := measure(text)
+	return deepest > limit
 }
 
 type scanner struct {
@@ -109,7 +93,7 @@ func newScanner(text []byte) *scanner {
 func (s *scanner) begin(input []byte, o Options) {
 	clear(s.pending)
 	s.input, s.maxDepth, s.pending, s.passed = *bytes.NewBuffer(input), 0, s.pending[:0], 0
-	if o.MaxDepth > 0 && len(input) > o.MaxDepth && bytes.Count(input, []byte("{"))+bytes.Count(input, []byte("[")) > o.MaxDepth {
+	if o.MaxDepth > 0 && mayNestDeeper(input, o.MaxDepth) {
 		s.maxDepth = o.MaxDepth
 	}
 	// The decoder's own UTF-8 check would also refuse a lone surrogate escape, which must pass.
@@ -133,57 +117,61 @@ func (s *scanner) value(levels int) (Value, error) {
 	switch kind := s.decoder.PeekKind(); {
 	case kind == '{' && levels > 0:
 		return s.object(levels)
-	case (kind == '{' || kind == '[') && s.maxDepth > 0:
-		return s.walk()
+	case kind == '[' && levels >= 0 && s.maxDepth > 0:
+		return s.array()
 	}
 	raw, err := s.decoder.ReadValue()
-	start, end := s.inText(int(s.decoder.InputOffset())-len(raw)), s.offset()
-	return Raw(s.text[start:end:end]), err
+	if left := s.maxDepth - s.decoder.StackDepth(); err == nil && s.maxDepth > 0 && roles[raw[0]] == opener && mayNestDeeper(raw, left) && nestsDeeper(raw, left) {
+		err = ErrTooDeep
+	}
+	start := s.inText(int(s.decoder.InputOffset()) - len(raw))
+	return Raw(s.text[start:s.offset()]), err
 }
 
 func (s *scanner) object(levels int) (Value, error) {
-	if err := s.step(); err != nil {
-		return Value{}, err
-	}
-	start, first := s.offset()-1, len(s.pending)
-	for s.decoder.PeekKind() != '}' {
-		key, err := s.value(0)
-		if err != nil {
-			return Value{}, err
+	start, err := s.open()
+	first := len(s.pending)
+	for err == nil && s.decoder.PeekKind() != '}' {
+		var m Member
+		if m.Key, err = s.value(-1); err == nil {
+			m.Value, err = s.value(levels - 1)
 		}
-		value, err := s.value(levels - 1)
-		if err != nil {
-			return Value{}, err
-		}
-		s.pending = append(s.pending, Member{key, value})
+		s.pending = append(s.pending, m)
 	}
-	members := append(make([]Member, 0, len(s.pending)-first), s.pending[first:]...)
+	text, err := s.close(start, err)
+	object := indexed(text, s.pending[first:])
 	clear(s.pending[first:])
 	s.pending = s.pending[:first]
-	err := s.step()
-	return Value{raw: s.text[start:s.offset():s.offset()], members: members}, err
+	return object, err
 }
 
-// walk reads an object or array token by token, which is slower but sees how deep it goes.
-func (s *scanner) walk() (Value, error) {
-	outside := s.decoder.StackDepth()
-	err := s.step()
-	start := s.offset() - 1
-	for err == nil && s.decoder.StackDepth() > outside {
-		err = s.step()
+// array reads element by element, since each is usually too short to need its depth measured.
+func (s *scanner) array() (Value, error) {
+	start, err := s.open()
+	length := uint32(0)
+	for ; err == nil && s.decoder.PeekKind() != ']'; length++ {
+		_, err = s.value(-1)
 	}
-	if err != nil {
-		return Value{}, err
-	}
-	return Raw(s.text[start:s.offset():s.offset()]), nil
+	text, err := s.close(start, err)
+	array := Raw(text)
+	array.count = length
+	return array, err
 }
 
-func (s *scanner) step() error {
-	if _, err := s.decoder.ReadToken(); err != nil {
-		return err
-	}
+// open reads an opening bracket, and returns its offset.
+func (s *scanner) open() (int, error) {
+	_, err := s.decoder.ReadToken()
 	if s.maxDepth > 0 && s.decoder.StackDepth() > s.maxDepth {
-		return fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, s.maxDepth)
+		err = ErrTooDeep
 	}
-	return nil
+	return s.offset() - 1, err
+}
+
+// close reads the closing bracket, unless reading has failed, and returns the text from start.
+func (s *scanner) close(start int, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.decoder.ReadToken()
+	return s.text[start:s.offset()], err
 }

@@ -6,16 +6,35 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Value is a view of valid JSON text. It does not own the text, and edits return a new Value.
 // The zero Value is absent: it has no members, and becomes an object when one is set.
+// Its text must be under 4 GiB. Compare values by their text, not with == or reflection.
 type Value struct {
-	raw     []byte   // nil for an object that was edited
-	members []Member // nil unless this is an object whose members have been found
+	// These are two slices in half the room, as in [log/slog.Value]. A call copies and allocates hundreds of Values.
+	text    *byte   // nil for an object that was edited
+	members *Member // nil unless this is an object whose members have been found
+	size    uint32
+	count   uint32 // of the members, or of an array's elements if a scan has counted them
 }
+
+func (v Value) raw() []byte { return unsafe.Slice(v.text, v.size) }
+
+// found is only for a value whose members are not nil.
+func (v Value) found() []Member { return unsafe.Slice(v.members, v.count) }
+
+// indexed returns an object with its text and a copy of its members.
+func indexed(text []byte, members []Member) Value {
+	v := Object(append(make([]Member, 0, len(members)), members...)...)
+	v.text, v.size = unsafe.SliceData(text), uint32(len(text))
+	return v
+}
+
+func (v Value) isEdited() bool { return v.text == nil && v.members != nil }
 
 // A Member is one key and value of an object.
 type Member struct {
@@ -24,10 +43,10 @@ type Member struct {
 }
 
 // Raw wraps text that is known to be valid JSON, with no space around it.
-func Raw(text []byte) Value { return Value{raw: text} }
+func Raw(text []byte) Value { return Value{text: unsafe.SliceData(text), size: uint32(len(text))} }
 
 // Literal is [Raw] for a constant.
-func Literal(text string) Value { return Value{raw: []byte(text)} }
+func Literal(text string) Value { return Raw([]byte(text)) }
 
 // String returns s as a JSON string.
 func String(s string) Value {
@@ -46,7 +65,7 @@ func Object(members ...Member) Value {
 	if members == nil {
 		members = []Member{}
 	}
-	return Value{members: members}
+	return Value{members: unsafe.SliceData(members), count: uint32(len(members))}
 }
 
 // Array returns an array of the given elements.
@@ -67,14 +86,24 @@ func Array(elements ...Value) Value {
 
 // Kind is one of n, f, t, ", 0, { and [, or zero for an absent value.
 func (v Value) Kind() jsontext.Kind {
-	if v.members != nil {
+	switch {
+	case v.members != nil:
 		return '{'
+	case v.size == 0:
+		return 0
 	}
-	return jsontext.Value(v.raw).Kind()
+	return kinds[*v.text]
 }
 
+var kinds = func() (byFirstByte [256]jsontext.Kind) {
+	for c := range byFirstByte {
+		byFirstByte[c] = jsontext.Value{byte(c)}.Kind()
+	}
+	return byFirstByte
+}()
+
 // Exists reports whether v is present. A null is.
-func (v Value) Exists() bool { return v.raw != nil || v.members != nil }
+func (v Value) Exists() bool { return v.text != nil || v.members != nil }
 
 // IsSet reports whether v is present and not null.
 func (v Value) IsSet() bool { return v.Exists() && v.Kind() != 'n' }
@@ -87,52 +116,54 @@ func (v Value) Text() string {
 	if v.Kind() != '"' {
 		return ""
 	}
-	if bytes.IndexByte(v.raw, '\\') < 0 {
-		return string(v.raw[1 : len(v.raw)-1])
+	raw := v.raw()
+	if bytes.IndexByte(raw, '\\') < 0 {
+		return string(raw[1 : len(raw)-1])
 	}
-	text, _ := jsontext.AppendUnquote(nil, v.raw) // a lone surrogate is replaced
+	text, _ := jsontext.AppendUnquote(nil, raw) // a lone surrogate is replaced
 	return string(text)
 }
 
 // Is reports whether v is the string s, however it is escaped. s must hold no backslash.
 func (v Value) Is(s string) bool {
-	switch n := len(v.raw) - 2; {
-	case n < len(s) || v.raw[0] != '"':
+	raw := v.raw()
+	switch n := len(raw) - 2; {
+	case n < len(s) || raw[0] != '"':
 		return false
 	case n == len(s):
-		return string(v.raw[1:n+1]) == s
+		return string(raw[1:n+1]) == s
+	case raw[1] != '\\' && (s == "" || raw[1] != s[0]):
+		return false
 	}
-	return bytes.IndexByte(v.raw, '\\') >= 0 && v.Text() == s
+	return bytes.IndexByte(raw, '\\') >= 0 && v.Text() == s
 }
 
 // Int returns the value of a number that is written as an integer.
 func (v Value) Int() (int64, bool) {
-	n, err := strconv.ParseInt(string(v.raw), 10, 64)
+	n, err := strconv.ParseInt(string(v.raw()), 10, 64)
 	return n, err == nil
 }
 
 // Members returns the members of an object in their order, and nil for any other value.
 func (v Value) Members() []Member {
-	if v.members != nil || v.raw == nil {
-		return v.members
+	if v.Kind() != '{' {
+		return nil
 	}
-	return v.Indexed().members
-}
-
-// Indexed returns v with its members found, for a caller that will look at several.
-// An object that [Scan] reached is indexed already.
-func (v Value) Indexed() Value {
-	if v.members == nil && v.Kind() == '{' {
-		return index(v.raw)
-	}
-	return v
+	return v.Indexed().found()
 }
 
 // Get returns the member with the given name, or an absent value.
 func (v Value) Get(name string) Value {
-	members := v.Members()
-	if i := find(members, name); i >= 0 {
-		return members[i].Value
+	if v.members != nil {
+		if i := find(v.found(), name); i >= 0 {
+			return v.found()[i].Value
+		}
+	} else if v.Kind() == '{' {
+		for key, value := range v.Children() {
+			if key.Is(name) {
+				return value
+			}
+		}
 	}
 	return Value{}
 }
@@ -143,28 +174,29 @@ func (v Value) Set(name string, to Value) Value {
 	if !to.Exists() {
 		return v.Without(name)
 	}
-	old := v.Members()
-	members := append(make([]Member, 0, len(old)+1), old...)
-	if i := find(members, name); i >= 0 {
-		members[i].Value = to
-		return Value{members: members}
+	members := v.Members()
+	i := find(members, name)
+	if i < 0 {
+		return Object(append(append(make([]Member, 0, len(members)+1), members...), Member{String(name), to})...)
 	}
-	return Value{members: append(members, Member{String(name), to})}
+	members = slices.Clone(members)
+	members[i].Value = to
+	return Object(members...)
 }
 
 // Without returns the object less the named members.
 func (v Value) Without(names ...string) Value {
 	v = v.Indexed()
 	named := func(m Member) bool { return slices.ContainsFunc(names, m.Key.Is) }
-	if !slices.ContainsFunc(v.members, named) {
+	if !slices.ContainsFunc(v.Members(), named) {
 		return v
 	}
-	return Value{members: slices.DeleteFunc(slices.Clone(v.members), named)}
+	return Object(slices.DeleteFunc(slices.Clone(v.found()), named)...)
 }
 
 func find(members []Member, name string) int {
 	for i := range members {
-		if len(members[i].Key.raw) >= len(name)+2 && members[i].Key.Is(name) {
+		if int(members[i].Key.size) >= len(name)+2 && members[i].Key.Is(name) {
 			return i
 		}
 	}
@@ -173,12 +205,12 @@ func find(members []Member, name string) int {
 
 // Size returns the length of v's text.
 func (v Value) Size() int {
-	if v.raw != nil || v.members == nil {
-		return len(v.raw)
+	if !v.isEdited() {
+		return int(v.size)
 	}
-	size := len("{}") + max(len(v.members)-1, 0)
-	for _, m := range v.members {
-		size += len(m.Key.raw) + len(":") + m.Value.Size()
+	size := len("{}") + max(int(v.count)-1, 0)
+	for _, m := range v.found() {
+		size += int(m.Key.size) + len(":") + m.Value.Size()
 	}
 	return size
 }
@@ -187,18 +219,18 @@ var openBrace, closeBrace, colon, comma = []byte("{"), []byte("}"), []byte(":"),
 
 // Emit hands v's text to write piece by piece, so that a large value need not be copied.
 func (v Value) Emit(write func([]byte)) {
-	if v.raw != nil || v.members == nil {
-		write(v.raw)
+	if !v.isEdited() {
+		write(v.raw())
 		return
 	}
 	write(openBrace)
-	for i := range v.members {
+	for i, m := range v.found() {
 		if i > 0 {
 			write(comma)
 		}
-		write(v.members[i].Key.raw)
+		write(m.Key.raw())
 		write(colon)
-		v.members[i].Value.Emit(write)
+		m.Value.Emit(write)
 	}
 	write(closeBrace)
 }
@@ -211,8 +243,8 @@ func (v Value) Append(dst []byte) []byte {
 
 // Bytes returns v's text, which the caller must not change. It copies only an edited object.
 func (v Value) Bytes() []byte {
-	if v.raw != nil || v.members == nil {
-		return v.raw
+	if !v.isEdited() {
+		return v.raw()
 	}
 	return v.Append(make([]byte, 0, v.Size()))
 }

@@ -232,3 +232,15 @@ func BenchmarkArgs(b *testing.B) {
 		})
 	}
 }
+
+func TestAnArrayOfTooManyObjectsShowsItsFirstFewWhole(t *testing.T) {
+	const row = `{"customer":"Example Trading","password":"hunter2","amount":1249.50}`
+	shown := strings.Replace(row, "hunter2", mask.Redacted, 1)
+	for rows, want := range map[int]string{
+		100: strings.Repeat(shown+",", 99) + shown,
+		600: strings.Repeat(shown+",", 8) + `"…[more elements]"`,
+	} {
+		args := scan(t, `{"rows":[`+strings.Repeat(row+",", rows-1)+row+`],"to":"ann"}`)
+		assert.Equal(t, `{"rows":[`+want+`],"to":"ann"}`, string(masker(t, mask.Options{}).AppendArgs(nil, "crm", "store", args)))
+	}
+}

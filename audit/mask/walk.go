@@ -18,10 +18,13 @@ const (
 	maxChildren = 2048
 	maxKey      = 64
 	minShare    = 32 // bytes that a member is allowed however many others there are
+	samples     = 8  // objects shown, of an array that has too many
 	maxNumber   = 40
 	maxEmbedded = 32 << 10      // JSON in a longer string is masked as text, unless a path may lead into it
 	longestRune = len(`\u0041`) // bytes of JSON text for one byte of content
 )
+
+const moreElements = `"…[more elements]"]`
 
 // A place is what is known about where a value stands.
 type place struct {
@@ -35,8 +38,6 @@ type place struct {
 // A walker holds the buffers of one masking.
 type walker struct {
 	*Masker
-	decoder jsontext.Decoder
-	input   bytes.Buffer
 	stack   []rawjson.Member // children of the containers that are open
 	plain   []byte
 	masked  []byte
@@ -58,8 +59,7 @@ func (w *walker) release() {
 }
 
 func (w *walker) value(dst []byte, v rawjson.Value, at place) []byte {
-	kind := v.Kind()
-	nested := kind == '{' || kind == '['
+	kind, nested := v.Kind(), isNested(v)
 	hidden := at.action >= hash && (len(at.paths) == 0 || !nested)
 	switch {
 	case hidden && at.action == hash:
@@ -69,9 +69,11 @@ func (w *walker) value(dst []byte, v rawjson.Value, at place) []byte {
 	case nested && (at.depth >= maxDepth || at.budget <= minShare && v.Size() > minShare):
 		w.changes++
 		return append(appendCutMark(append(dst, '"'), v.Size()), '"')
+	case kind == '[' && isCrowded(v, at.budget):
+		return w.sample(dst, v, at)
 	case nested:
 		first := len(w.stack)
-		w.pushChildren(v.Bytes())
+		w.pushChildren(v)
 		dst = w.container(dst, byte(kind), w.stack[first:], at)
 		clear(w.stack[first:])
 		w.stack = w.stack[:first]
@@ -84,6 +86,27 @@ func (w *walker) value(dst []byte, v rawjson.Value, at place) []byte {
 		return w.number(dst, v.Bytes(), at)
 	}
 	return v.Append(dst)
+}
+
+func isNested(v rawjson.Value) bool { return v.Kind() == '{' || v.Kind() == '[' }
+
+// isCrowded reports whether an array has so many objects that an even share would show only a mark that each was cut.
+func isCrowded(array rawjson.Value, budget int) bool {
+	for _, first := range array.Children() {
+		return array.Size() > budget && isNested(first) && first.Size() > minShare && array.Len() > max(budget/minShare, samples)
+	}
+	return false
+}
+
+// sample shows the first few elements of an array.
+func (w *walker) sample(dst []byte, array rawjson.Value, at place) []byte {
+	w.changes++
+	at.budget, at.depth = max(at.budget/samples, minShare), at.depth+1
+	dst = append(dst, '[')
+	for _, element := range array.FirstElements(samples) {
+		dst = append(w.value(dst, element, at), ',')
+	}
+	return append(dst, moreElements...)
 }
 
 func (w *walker) redacted(dst []byte) []byte {
@@ -101,28 +124,13 @@ func (w *walker) hashed(dst []byte, v rawjson.Value) []byte {
 }
 
 // pushChildren finds the members or elements of a container, and stops when there are too many to show.
-func (w *walker) pushChildren(text []byte) {
-	w.input = *bytes.NewBuffer(text)
-	w.decoder.Reset(&w.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	read := func() rawjson.Value {
-		raw, _ := w.decoder.ReadValue() // the text is valid
-		end := int(w.decoder.InputOffset())
-		return rawjson.Raw(text[end-len(raw) : end])
-	}
-	_, _ = w.decoder.ReadToken()
-	for range maxChildren + 1 {
-		if next := w.decoder.PeekKind(); next == '}' || next == ']' || next == 0 {
+func (w *walker) pushChildren(v rawjson.Value) {
+	full := len(w.stack) + maxChildren + 1
+	for key, value := range v.Children() {
+		if w.stack = append(w.stack, rawjson.Member{Key: key, Value: value}); len(w.stack) == full {
 			break
 		}
-		var child rawjson.Member
-		if text[0] == '{' {
-			child.Key = read()
-		}
-		child.Value = read()
-		w.stack = append(w.stack, child)
 	}
-	w.input = bytes.Buffer{}
-	w.decoder.Reset(&w.input)
 }
 
 // container shares its budget among its children. Short ones are never cut for the sake of long ones.
@@ -135,7 +143,7 @@ func (w *walker) container(dst []byte, open byte, children []rawjson.Member, at 
 		// Of too many, an array shows its start, and an object both ends and the short ones between.
 		if open == '[' && i == shown {
 			w.changes++
-			return append(dst, `"…[more elements]"]`...)
+			return append(dst, moreElements...)
 		}
 		if open == '{' && i >= shown/2 && i < len(children)-(shown-shown/2) {
 			if size(child) > min(spare, 2*minShare) {

@@ -1,14 +1,11 @@
 package schema
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"iter"
 	"maps"
 	"slices"
-	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/mcpgateway/mcp-gateway/policy/jsonvalue"
@@ -222,35 +219,17 @@ func (r *run) checkContains(s *jsonschema.Schema, v rawjson.Value, covered marks
 	return valid
 }
 
-type arrayReader struct {
-	decoder jsontext.Decoder
-	input   bytes.Buffer // lets the decoder read in place
-}
-
-var arrayReaders = sync.Pool{New: func() any { return new(arrayReader) }}
-
-// elements yields an array's elements one at a time: a list of them all
-// could take twenty times the memory of the text.
 func elements(v rawjson.Value) iter.Seq2[int, rawjson.Value] {
 	return func(yield func(int, rawjson.Value) bool) {
 		if v.Kind() != '[' {
 			return
 		}
-		a := arrayReaders.Get().(*arrayReader)
-		a.reset(v.Bytes())
-		_, err := a.decoder.ReadToken()
-		for i := 0; err == nil && a.decoder.PeekKind() != ']'; i++ {
-			var raw jsontext.Value
-			if raw, err = a.decoder.ReadValue(); err != nil || !yield(i, rawjson.Raw(raw)) {
-				break
+		i := 0
+		for _, element := range v.Children() {
+			if !yield(i, element) {
+				return
 			}
+			i++
 		}
-		a.reset(nil)
-		arrayReaders.Put(a)
 	}
-}
-
-func (a *arrayReader) reset(text []byte) {
-	a.input = *bytes.NewBuffer(text)
-	a.decoder.Reset(&a.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
