@@ -3,9 +3,9 @@ package gateway
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
-	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
@@ -74,12 +74,12 @@ func (v *visit) refusePart(part rawjson.Value, refused *refusal, out outlet) {
 
 // serveParts judges each part by the state at its own turn, and lets one be cancelled while it waits. m may be nil.
 func (v *visit) serveParts(parts []rawjson.Value, m *member, out outlet) {
-	withdrawn := make([]atomic.Bool, len(parts))
+	waiting := make([]request, len(parts))
 	for i, part := range parts {
+		waiting[i].ID, waiting[i].ctx = part.Get("id"), context.Background()
 		if m != nil && part.Get("method").Exists() {
-			waiting := &request{Message: wire.Message{ID: part.Get("id")}}
-			m.track(waiting, func(error) { withdrawn[i].Store(true) })
-			defer m.untrack(waiting)
+			m.track(&waiting[i])
+			defer m.untrack(&waiting[i])
 		}
 	}
 	body := v.tab.balance()
@@ -87,7 +87,7 @@ func (v *visit) serveParts(parts []rawjson.Value, m *member, out outlet) {
 		switch {
 		case !v.catchUp():
 			v.refusePart(part, errRevoked, out)
-		case withdrawn[i].Load():
+		case waiting[i].ctx.Err() != nil:
 			v.refusePart(part, refuse(cancelled, "The call was cancelled before its turn."), out)
 		default:
 			v.serveMessage(part, out)

@@ -250,6 +250,3 @@ func (g *Gateway) Close() error {
 	g.turnstile.Close()
 	return errors.Join(g.limiter.Close(), g.approvals.Close())
 }
-
-// MaxConnections returns how many connections the server that serves the gateway should allow.
-func (g *Gateway) MaxConnections() int { return g.state.Load().MaxConnections }

@@ -56,7 +56,7 @@ type visit struct {
 // ServeHTTP serves the MCP endpoints, and the metadata that tells clients where to sign in.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v := &visit{Gateway: g, state: g.state.Load(), http: r, began: time.Now()}
-	v.out.init(w, r.Header["Accept"])
+	v.out.init(w, r)
 	if r.ContentLength != 0 {
 		v.out.expectBody(v.began, 0)
 	}

@@ -36,14 +36,9 @@ func (legacy) enter(r *request) *refusal {
 	agreed := r.member.terms()
 	r.abilities, r.clientName, r.level = agreed.abilities, agreed.clientName, wire.Level(r.member.level.Load())
 	// In a session, hanging up is not cancelling: a notification is.
-	if r.ctx = r.life; r.IsRequest() {
-		var cancel context.CancelCauseFunc
-		r.ctx, cancel = context.WithCancelCause(r.life)
-		r.member.track(r, cancel)
-		r.done = func() {
-			r.member.untrack(r)
-			cancel(nil)
-		}
+	r.ctx = r.life
+	if r.IsRequest() {
+		r.member.track(r)
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ type member struct {
 	stream        *response // the newest standing one
 	endStream     func()
 	seen          catalog.View // zero for a list that it has not read
-	calls         map[*request]context.CancelCauseFunc
+	calls         map[*request]struct{}
 	questions     map[int64]chan wire.Message
 	subscriptions map[string]func()
 }
@@ -85,17 +85,22 @@ func (m *member) saw(list catalog.List, view *catalog.View) {
 	m.seen[list] = view[list]
 }
 
-// track lets the client cancel a request, until untrack.
-func (m *member) track(r *request, cancel context.CancelCauseFunc) {
+// track gives a request a context of its own, which the client can cancel. untrack ends that.
+func (m *member) track(r *request) {
+	r.ctx, r.cancel = context.WithCancelCause(r.ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.calls == nil {
-		m.calls = make(map[*request]context.CancelCauseFunc)
+		m.calls = make(map[*request]struct{})
 	}
-	m.calls[r] = cancel
+	m.calls[r] = struct{}{}
 }
 
 func (m *member) untrack(r *request) {
+	if r.cancel == nil {
+		return
+	}
+	r.cancel(nil)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.calls, r)
@@ -111,9 +116,9 @@ func (m *member) close() {
 func (m *member) cancel(id rawjson.Value) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for r, cancel := range m.calls {
+	for r := range m.calls {
 		if !id.Exists() || wire.SameID(r.ID, id) {
-			cancel(errCancelled)
+			r.cancel(errCancelled)
 		}
 	}
 }

@@ -20,12 +20,12 @@ type request struct {
 	era era
 
 	// The era fills these in, from the client's session or from the message.
-	ctx        context.Context // ends if the client is known to have given up
-	member     *member         // nil without a session
+	ctx        context.Context         // ends if the client is known to have given up
+	cancel     context.CancelCauseFunc // set if ctx is the request's own
+	member     *member                 // nil without a session
 	abilities  wire.Abilities
 	level      wire.Level
 	clientName string
-	done       func() // if set, undoes what the era began
 
 	// outlived is set if something still views the body after the reply.
 	outlived bool
@@ -67,11 +67,9 @@ func (v *visit) newRequest(m wire.Message, out outlet) *request {
 
 func (r *request) serve() {
 	refused := r.era.enter(r)
-	if r.done != nil {
-		defer r.done()
-	}
 	if r.member != nil {
 		defer r.sessions.leave(r.member)
+		defer r.member.untrack(r)
 	} else if refused == nil && !r.exists() {
 		if refused = errNoEndpoint; r.state.fleet.Catalog.Server(r.endpoint.scope.Server) != nil {
 			refused = errHiddenEndpoint

@@ -39,17 +39,19 @@ type outlet interface {
 // A response is the outlet of an HTTP request: one JSON body, or an event stream once anything must go ahead of that.
 type response struct {
 	w                          http.ResponseWriter
+	to                         *http.Request
 	acceptsJSON, acceptsStream bool
 
 	mu        sync.Mutex
 	streaming bool
 	closed    bool // nothing may be written any more
+	credit    int  // bytes that may yet be written under the deadline that is set
 }
 
-func (r *response) init(w http.ResponseWriter, accept []string) {
-	r.w = w
+func (r *response) init(w http.ResponseWriter, to *http.Request) {
+	r.w, r.to = w, to
 	unstated := true
-	for _, line := range accept {
+	for _, line := range to.Header["Accept"] {
 		for part := range strings.SplitSeq(line, ",") {
 			kind, parameters, _ := strings.Cut(strings.ToLower(part), ";")
 			if kind = strings.TrimSpace(kind); kind != "" {
@@ -102,12 +104,21 @@ func (r *response) reply(status int, m *wire.Message) {
 }
 
 func (r *response) bodyLocked(status int, body rawjson.Value) {
-	if size := body.Size(); size > 0 {
+	r.closed = true
+	const small = 2048 // net/http holds so much, finds its length, and sends it with the header
+	if size := body.Size(); size > small {
 		r.w.Header()["Content-Length"] = []string{strconv.Itoa(size)}
+		// A larger body leaves net/http in pieces. Corked, they share packets, and need not be copied together first.
+		if socket := socketOf(r.to); cork(socket) {
+			defer uncork(socket)
+			r.w.WriteHeader(status)
+			body.Emit(func(piece []byte) { _, _ = (*pacedWriter)(r).Write(piece) })
+			_ = http.NewResponseController(r.w).Flush()
+			return
+		}
 	}
 	r.w.WriteHeader(status)
 	_ = wire.Gather((*pacedWriter)(r), func(w *bufio.Writer) { wire.WriteJSON(w, body) })
-	r.closed = true
 }
 
 // A pacedWriter gives up on a client that stops reading, so that it holds nothing for long.
@@ -115,7 +126,11 @@ type pacedWriter response
 
 func (w *pacedWriter) Write(p []byte) (written int, err error) {
 	for piece := range slices.Chunk(p, 512<<10) {
-		_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(allowance(len(piece))))
+		w.credit -= len(piece)
+		if w.credit < 0 {
+			w.credit = slowestRate // a second of the slack
+			_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(allowance(len(piece))))
+		}
 		n, err := w.w.Write(piece)
 		if written += n; err != nil {
 			return written, err
@@ -162,6 +177,7 @@ func (r *response) flushLocked(fill func(*bufio.Writer)) bool {
 	control := http.NewResponseController(r.w)
 	r.closed = wire.Gather((*pacedWriter)(r), fill) != nil || control.Flush() != nil
 	if !r.closed {
+		r.credit = 0
 		_ = control.SetWriteDeadline(time.Time{}) // on HTTP/2 it would end the stream even while that is idle
 	}
 	return !r.closed

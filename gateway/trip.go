@@ -53,7 +53,10 @@ func (c *call) newTrip(parent context.Context) *trip {
 		t.Party, t.Outside = c.member.party, c.member
 	}
 	c.carryTrace(&t.Call)
-	t.ctx, t.cancel = context.WithCancelCause(upstream.WithMeter(parent, &c.tab))
+	t.ctx, t.cancel = upstream.WithMeter(parent, &c.tab), c.cancel
+	if t.cancel == nil || parent != c.ctx { // else the request's own context serves, as nothing needs it after the trip
+		t.ctx, t.cancel = context.WithCancelCause(t.ctx)
+	}
 	if parent == c.http.Context() { // which knows nothing of the gateway's stopping
 		t.unhook = context.AfterFunc(c.life, func() { t.cancel(errStopping) })
 	}

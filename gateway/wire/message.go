@@ -3,6 +3,7 @@ package wire
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -48,8 +49,22 @@ func (m *Message) JSON() rawjson.Value {
 	return rawjson.Object(members...)
 }
 
-func fields(v rawjson.Value) Message {
-	return Message{ID: v.Get("id"), Method: v.Get("method").Text(), Params: v.Get("params"), Result: v.Get("result"), Error: v.Get("error")}
+func fields(v rawjson.Value) (m Message) {
+	for _, member := range slices.Backward(v.Members()) { // so that the first of a repeated key counts, as for Get
+		switch key := member.Key; {
+		case key.Is("id"):
+			m.ID = member.Value
+		case key.Is("method"):
+			m.Method = member.Value.Text()
+		case key.Is("params"):
+			m.Params = member.Value
+		case key.Is("result"):
+			m.Result = member.Value
+		case key.Is("error"):
+			m.Error = member.Value
+		}
+	}
+	return m
 }
 
 // FromServer reads a backend's message, forgiving what real servers get wrong without harm.

@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
 )
@@ -55,7 +54,7 @@ const spareAfter = 2 * time.Second
 
 // limitConnections has a connection past the limit take the place of the longest idle, so that nobody can hoard them.
 // If all are in use it is closed at once, which a balancer takes as a reason to try elsewhere.
-func (l *listener) limitConnections(g *gateway.Gateway, metrics prometheus.Registerer) {
+func (l *listener) limitConnections(limit func() int, metrics prometheus.Registerer) {
 	var open atomic.Int64
 	refused := promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "mcp_gateway_connections_refused_total", Help: "Connections closed at once for max_connections."})
 	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "mcp_gateway_connections", Help: "Open connections to the MCP port."}, func() float64 { return float64(open.Load()) })
@@ -63,13 +62,12 @@ func (l *listener) limitConnections(g *gateway.Gateway, metrics prometheus.Regis
 	l.server.ConnState = func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
-			g.PaceConnections() // this runs in the loop that accepts
-			if open.Add(1) > int64(g.MaxConnections()) && !closeLongestIdle(idle) {
+			if open.Add(1) > int64(limit()) && !closeLongestIdle(idle) {
 				refused.Inc()
 				conn.Close()
 			}
 		case http.StateIdle:
-			if open.Load() > int64(g.MaxConnections()/2) { // below that, a request need not pay for the list
+			if open.Load() > int64(limit()/2) { // below that, a request need not pay for the list
 				idle.Add(conn, time.Now())
 			}
 		case http.StateActive:

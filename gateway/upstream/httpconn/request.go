@@ -36,8 +36,7 @@ func (p *Pool) Do(ctx context.Context, req *Request) (*Response, error) {
 		return nil, fmt.Errorf("%w: %w", upstream.ErrNotSent, err)
 	}
 	r := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.abort)}
-	c.written = 0
-	writeErr := wire.Gather(c, func(w *bufio.Writer) { req.write(w, p.URL.Host, c.private) })
+	writeErr := c.send(req, p.URL.Host)
 	if writeErr != nil && c.written == 0 {
 		r.Abandon()
 		return nil, fmt.Errorf("%w: %w", upstream.ErrNotSent, writeErr)
@@ -63,6 +62,24 @@ func (p *Pool) prepare(ctx context.Context, req *Request) (*conn, error) {
 		}
 	}
 	return p.get(ctx)
+}
+
+// send writes a request. On a connection that was just seen to be quiet it then waits
+// for the answer to begin, which saves the read that would only find nothing there yet.
+func (c *conn) send(req *Request, host string) (err error) {
+	c.written = 0
+	sent := false
+	waitErr := c.socket.Read(func(uintptr) (done bool) {
+		if sent {
+			return true
+		}
+		sent, err = true, wire.Gather(c, func(w *bufio.Writer) { req.write(w, host, c.private) })
+		return err != nil || c.idleSince.IsZero()
+	})
+	if !sent {
+		return waitErr
+	}
+	return err
 }
 
 func (req *Request) write(w *bufio.Writer, host string, private bool) {

@@ -22,7 +22,3 @@ func (v *visit) takeTurn() bool {
 	}
 	return v.state == v.Gateway.state.Load() || v.catchUp()
 }
-
-// PaceConnections is for a server to call in the loop that accepts. While the CPU is short it takes turns with the
-// tenants, and the other new connections wait in the kernel: each would cost as much as several calls.
-func (g *Gateway) PaceConnections() { g.turnstile.Pass("listener") }
