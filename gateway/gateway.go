@@ -83,6 +83,7 @@ type Gateway struct {
 
 	turnstile                         *turnstile.Turnstile
 	calls, waiting, streams, buffered budget
+	connections                       atomic.Int64
 	subscriptions                     tally
 
 	serving context.Context // ends when the gateway begins to drain
@@ -231,9 +232,15 @@ func (g *Gateway) Drain(ctx context.Context) {
 	if g.cluster != nil {
 		g.cluster.Leave(ctx)
 	}
-	for g.drain(); ctx.Err() == nil && (g.calls.inUse() > 0 || g.tickets.areAwaited()); {
+	g.drain()
+	for ctx.Err() == nil && g.isBusy() {
 		time.Sleep(5 * time.Millisecond)
 	}
+}
+
+// isBusy counts streams only after [Gateway.HangUp], since some stay until then. A server's Shutdown does not wait for bare ones.
+func (g *Gateway) isBusy() bool {
+	return g.calls.inUse() > 0 || g.tickets.areAwaited() || g.sessions.reachable.Err() != nil && g.streams.inUse() > 0
 }
 
 // Close cuts off the calls that remain, and records them. A lone gateway closes its backend sessions,

@@ -150,6 +150,14 @@ func (v *visit) asStream(serve func()) {
 		return
 	}
 	defer v.streams.give(1, v.tenant())
+	if socketOf(v.http) != nil {
+		v.out.setHeader("Connection", "close") // as a bare stream cannot give it back
+		defer func() {
+			if v.out.endBare() {
+				v.connections.Add(-1)
+			}
+		}()
+	}
 	serve()
 }
 

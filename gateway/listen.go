@@ -36,7 +36,7 @@ func (modern) listen(r *request) {
 	}
 	seen := *r.state.fleet.Catalog.View(&r.viewer)
 	stream.acknowledge(granted)
-	r.stand(ctx, seen, func(notice string) {
+	r.stand(ctx, cancel, seen, func(notice string) {
 		if wanted[notice] {
 			stream.send(notice, rawjson.Value{})
 		}

@@ -15,6 +15,7 @@ type metrics struct {
 	authFailures, trial *prometheus.CounterVec
 	duration            *prometheus.HistogramVec
 	added               prometheus.Histogram
+	connectionsRefused  prometheus.Counter
 
 	mu     sync.RWMutex
 	series map[seriesKey]series // saves each call from hashing its labels twice
@@ -51,7 +52,8 @@ func newMetrics(g *Gateway, registerer prometheus.Registerer) *metrics {
 			Name: "mcp_gateway_added_latency_seconds", Help: "Time that a forwarded call spent other than with its backend or a person.",
 			Buckets: prometheus.ExponentialBuckets(25e-6, 2, 14),
 		}),
-		series: make(map[seriesKey]series),
+		connectionsRefused: with.NewCounter(prometheus.CounterOpts{Name: "mcp_gateway_connections_refused_total", Help: "Connections closed at once for max_connections."}),
+		series:             make(map[seriesKey]series),
 	}
 }
 
@@ -106,6 +108,8 @@ type gauges struct{ *Gateway }
 var (
 	policyInfo      = prometheus.NewDesc("mcp_gateway_policy_info", "The policy in force, by the hash of its text.", []string{"version"}, nil)
 	callsInFlight   = prometheus.NewDesc("mcp_gateway_calls_in_flight", "Calls that are being served.", nil, nil)
+	callsWaiting    = prometheus.NewDesc("mcp_gateway_requests_waiting", "Requests that wait for the CPU.", nil, nil)
+	openConnections = prometheus.NewDesc("mcp_gateway_connections", "Open connections to the MCP port.", nil, nil)
 	openStreams     = prometheus.NewDesc("mcp_gateway_streams", "Standing streams to clients.", nil, nil)
 	bufferedBytes   = prometheus.NewDesc("mcp_gateway_buffered_bytes", "Bytes of large requests and results that are in memory.", nil, nil)
 	clientSessions  = prometheus.NewDesc("mcp_gateway_client_sessions", "Sessions of legacy clients.", nil, nil)
@@ -116,7 +120,10 @@ var (
 )
 
 func (g gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{policyInfo, callsInFlight, openStreams, bufferedBytes, clientSessions, openProblems, serverInstances, serverSessions, serverTools} {
+	for _, d := range []*prometheus.Desc{
+		policyInfo, callsInFlight, callsWaiting, openConnections, openStreams, bufferedBytes,
+		clientSessions, openProblems, serverInstances, serverSessions, serverTools,
+	} {
 		descriptions <- d
 	}
 }
@@ -130,6 +137,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	s := g.state.Load()
 	set(policyInfo, 1, s.policy.Version())
 	set(callsInFlight, int(g.calls.inUse()))
+	set(callsWaiting, int(g.waiting.inUse()))
+	set(openConnections, int(g.connections.Load()))
 	set(openStreams, int(g.streams.inUse()))
 	set(bufferedBytes, int(g.buffered.inUse()))
 	set(clientSessions, g.sessions.size())

@@ -26,9 +26,9 @@ type Options struct {
 	// MaxRequest and MaxDepth bound a request's body. The defaults are 16 MiB and 256 levels.
 	MaxRequest int64 `yaml:"max_request" unit:"bytes"`
 	MaxDepth   int   `yaml:"max_depth"`
-	// MaxCalls bounds the calls in flight. The default is 10,000.
+	// MaxCalls bounds the calls in flight. The default is 10,000, or one for each 128 KiB of Go's memory limit if that is fewer.
 	MaxCalls int `yaml:"max_calls"`
-	// MaxConnections bounds clients' connections, and so their standing streams. The default is 50,000.
+	// MaxConnections bounds clients' connections, and so their standing streams. The default is 50,000, or one for each 64 KiB of Go's memory limit if that is fewer.
 	MaxConnections int `yaml:"max_connections"`
 	// MaxBuffered bounds the bytes of large requests and results that are in memory. The default is half of Go's memory limit, or 2 GiB.
 	MaxBuffered int64 `yaml:"max_buffered" unit:"bytes"`
@@ -56,9 +56,12 @@ type settings struct {
 }
 
 func (o Options) compile() (*settings, error) {
-	o.MaxRequest, o.MaxDepth, o.MaxCalls = cmp.Or(o.MaxRequest, 16<<20), cmp.Or(o.MaxDepth, 256), cmp.Or(o.MaxCalls, 10_000)
+	o.MaxRequest, o.MaxDepth = cmp.Or(o.MaxRequest, 16<<20), cmp.Or(o.MaxDepth, 256)
 	o.RateLimitStatus, o.SessionTimeout = cmp.Or(o.RateLimitStatus, http.StatusOK), cmp.Or(o.SessionTimeout, 24*time.Hour)
-	o.MaxConnections, o.MaxBuffered = cmp.Or(o.MaxConnections, 50_000), cmp.Or(o.MaxBuffered, min(debug.SetMemoryLimit(-1)/2, 2<<30))
+	memory := debug.SetMemoryLimit(-1)
+	o.MaxCalls = cmp.Or(o.MaxCalls, int(min(memory/(128<<10), 10_000)))
+	o.MaxConnections = cmp.Or(o.MaxConnections, int(min(memory/(64<<10), 50_000)))
+	o.MaxBuffered = cmp.Or(o.MaxBuffered, min(memory/2, 2<<30))
 	// People give the endpoint's URL as often as the gateway's.
 	o.PublicURL = strings.TrimSuffix(strings.TrimSuffix(o.PublicURL, "/"), "/mcp")
 	s := &settings{Options: o, origins: make(map[string]bool)}

@@ -9,16 +9,15 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 )
 
-// stand keeps a stream open until ctx ends, the gateway drains, or the caller's token or access does.
+// stand keeps a stream open until the gateway drains, the caller's token or access ends, or ctx does, which end brings about.
 // It calls changed with the notice for each list that no longer is what the caller has seen.
-func (v *visit) stand(ctx context.Context, seen catalog.View, changed func(notice string)) {
+func (v *visit) stand(ctx context.Context, end func(), seen catalog.View, changed func(notice string)) {
 	ticker := time.NewTicker(keepAliveEvery)
 	defer ticker.Stop()
 	if !v.identity.Expiry.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, v.identity.Expiry)
-		defer cancel()
+		defer time.AfterFunc(time.Until(v.identity.Expiry), end).Stop()
 	}
+	v.out.goBare(end)
 	for {
 		s := v.Gateway.state.Load()
 		viewer, err := v.recheck(s)
@@ -67,7 +66,7 @@ func (v *visit) standFor(m *member, opening string) {
 		}
 	}
 	if v.out.sendText(opening) {
-		v.stand(ctx, seen, func(notice string) { v.out.send(&wire.Message{Method: notice}) })
+		v.stand(ctx, end, seen, func(notice string) { v.out.send(&wire.Message{Method: notice}) })
 	}
 }
 

@@ -4,16 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"net"
 	"net/http"
 	"net/netip"
-	"sync/atomic"
 	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/mcpgateway/mcp-gateway/internal/config"
 	"github.com/mcpgateway/mcp-gateway/internal/yamlfile"
@@ -47,45 +41,6 @@ func listen(key string, address config.Address, tls *config.TLS, log *slog.Logge
 		HTTP2:          &http.HTTP2Config{MaxConcurrentStreams: 1000, SendPingTimeout: time.Minute},
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}}, nil
-}
-
-// spareAfter is longer than replicas keep a connection to each other idle, and makes it unlikely that a request crosses the closing.
-const spareAfter = 2 * time.Second
-
-// limitConnections has a connection past the limit take the place of the longest idle, so that nobody can hoard them.
-// If all are in use it is closed at once, which a balancer takes as a reason to try elsewhere.
-func (l *listener) limitConnections(limit func() int, metrics prometheus.Registerer) {
-	var open atomic.Int64
-	refused := promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "mcp_gateway_connections_refused_total", Help: "Connections closed at once for max_connections."})
-	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "mcp_gateway_connections", Help: "Open connections to the MCP port."}, func() float64 { return float64(open.Load()) })
-	idle, _ := lru.New[net.Conn, time.Time](math.MaxInt)
-	l.server.ConnState = func(conn net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			if open.Add(1) > int64(limit()) && !closeLongestIdle(idle) {
-				refused.Inc()
-				conn.Close()
-			}
-		case http.StateIdle:
-			if open.Load() > int64(limit()/2) { // below that, a request need not pay for the list
-				idle.Add(conn, time.Now())
-			}
-		case http.StateActive:
-			idle.Remove(conn)
-		case http.StateClosed, http.StateHijacked:
-			idle.Remove(conn)
-			open.Add(-1)
-		}
-	}
-}
-
-func closeLongestIdle(idle *lru.Cache[net.Conn, time.Time]) bool {
-	conn, since, found := idle.GetOldest()
-	if !found || time.Since(since) < spareAfter || !idle.Remove(conn) {
-		return false
-	}
-	go conn.Close() // closing TLS writes
-	return true
 }
 
 func (l *listener) serve(handler http.Handler, failed chan<- error) {

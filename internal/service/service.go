@@ -187,8 +187,7 @@ func (s *Service) serve(_ context.Context, setup *config.Setup) (err error) {
 		stopWatching()
 		return nil
 	})
-	s.main.server.ConnContext = s.Gateway.ConnContext
-	s.main.limitConnections(s.Gateway.MaxConnections, s.metrics)
+	s.Gateway.ManageConnections(s.main.server)
 	s.main.serve(s.Gateway, s.failed)
 	s.admin.serve(admin.New(admin.Options{Gateway: s.Gateway, Audit: s.audit, Nacos: s.Nacos, Metrics: s.metrics, SinkMetrics: s.sinkMetrics}), s.failed)
 	s.log.Info("serving", "url", s.URL()+"/mcp", "admin", s.AdminURL(), "policy", s.Gateway.Policy().Version())
