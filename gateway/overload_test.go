@@ -7,13 +7,18 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcpgateway/mcp-gateway/gateway"
 	gt "github.com/mcpgateway/mcp-gateway/internal/gatewaytest"
 )
 
@@ -217,4 +222,56 @@ func TestRequestsTakeTurnsWhileManyCallsWaitOnASlowServer(t *testing.T) {
 		require.True(t, c.hold(acme, "a"))
 	}
 	assert.Equal(t, "ok", acme.Call("b__echo", "{}").Outcome())
+}
+
+func TestARequestThatHasWaitedTooLongForTheCPUIsRefusedAndDoesNotRun(t *testing.T) {
+	gateway.LoseAllPatience(t)
+	backend := (&gt.Backend{Tools: []string{"echo"}}).Start(t)
+	g := gt.Start(t, gt.Setup{Config: "servers: {a: {urls: [" + backend.URL + "]}}"})
+	client := g.Client("acme", "ann")
+	var served, refused atomic.Int64
+	gt.Eventually(t, "a burst outruns the CPU", func() bool {
+		var burst sync.WaitGroup
+		for range 64 * runtime.GOMAXPROCS(0) {
+			burst.Go(func() {
+				// With no socket in between, all arrive in one round.
+				request, response := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a__echo"}}`)), httptest.NewRecorder()
+				request.Header = client.Header
+				g.Gateway.ServeHTTP(response, request)
+				if response.Code == http.StatusOK {
+					served.Add(1)
+				} else if assert.Equal(t, http.StatusServiceUnavailable, response.Code) && assert.Equal(t, "1", response.Header().Get("Retry-After")) {
+					refused.Add(1)
+				}
+			})
+		}
+		burst.Wait()
+		return refused.Load() > 0
+	})
+	assert.Len(t, backend.Seen("tools/call"), int(served.Load()))
+	assert.Contains(t, g.Metrics(), "\nmcp_gateway_requests_waiting 0\n")
+}
+
+func TestAStreamHoldsItsConnectionsPlaceUntilItsClientHangsUp(t *testing.T) {
+	c := startCrowd(t, "", "")
+	client := c.Client("acme", "ann").With("Connection", "close").Initialize("{}")
+	stream := dialAs(t, client, http.MethodGet, "")
+	c.awaitMetric("streams 1")
+	c.awaitMetric("connections 1")
+	stream.Close()
+	c.awaitMetric("streams 0")
+	c.awaitMetric("connections 0")
+}
+
+func TestAStreamEndsWithItsLastChunk(t *testing.T) {
+	c := startCrowd(t, "", "")
+	client := c.Client("acme", "ann").Initialize("{}")
+	response, err := http.ReadResponse(bufio.NewReader(dialAs(t, client, http.MethodGet, "")), nil)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	client.Do(http.MethodDelete, "")
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Equal(t, ": keep-alive\n\n", string(body))
+	assert.True(t, response.Close)
 }

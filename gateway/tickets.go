@@ -121,3 +121,10 @@ func (o *ticketOffice) close() {
 	defer o.mu.Unlock()
 	o.open.Purge()
 }
+
+// areAwaited reports whether a client may yet come back with a ticket.
+func (o *ticketOffice) areAwaited() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.open.Len() > 0
+}

@@ -6,24 +6,20 @@
 package turnstile
 
 import (
+	"math"
 	"os"
 	"runtime"
-	"strconv"
 	"sync"
 )
 
-func env(n string, d int) int {
-	if v, err := strconv.Atoi(os.Getenv(n)); err == nil {
-		return v
-	}
-	return d
-}
-
-var passesPerCore = env("ZZ_P", 32)
-
-// One turn in oldestEvery goes to the longest waiting, so that none starves. The others go to the
-// newest, whose client is surely still there, and whose memory is still in the CPU's caches.
-var oldestEvery = env("ZZ_OLD", 8)
+const (
+	passesPerCore = 16
+	// One turn in oldestEvery goes to the longest waiting, so that none starves. The others go to the
+	// newest, whose client is surely still there, and whose memory is still in the CPU's caches.
+	oldestEvery = 16
+	// A line this short is served in order, as all of it fits those caches.
+	shortLine = 128
+)
 
 // A Turnstile gives out a round of passes each time the process has run out of other work.
 // While there is CPU to spare, nobody waits. It is safe for concurrent use.
@@ -100,7 +96,7 @@ func (t *Turnstile) ring() { _, _ = t.bell.Write([]byte{0}) } // fails only once
 func (t *Turnstile) listen() {
 	for ring := make([]byte, 1); ; {
 		if _, err := t.ear.Read(ring); err != nil {
-			t.grant(int(^uint(0) >> 1))
+			t.grant(math.MaxInt)
 			return
 		}
 		t.grant(t.perRound)
@@ -124,7 +120,7 @@ func (t *Turnstile) grant(passes int) {
 
 func (l *line) next() (turn chan struct{}) {
 	last := len(l.waiters) - 1
-	if l.served%oldestEvery == 0 {
+	if last < shortLine || l.served%oldestEvery == 0 {
 		turn, l.waiters = l.waiters[0], l.waiters[1:]
 	} else {
 		turn, l.waiters = l.waiters[last], l.waiters[:last]

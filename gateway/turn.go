@@ -3,7 +3,7 @@ package gateway
 import "time"
 
 // longestWait is how long a request may have waited for the CPU and still be served. Its client may well have given up by then.
-const longestWait = 5 * time.Second
+var longestWait = 5 * time.Second
 
 // takeTurn returns once there is CPU for the request, and reports whether it is still to be served.
 func (v *visit) takeTurn() bool {
@@ -15,10 +15,9 @@ func (v *visit) takeTurn() bool {
 		return false
 	}
 	defer v.waiting.give(1, v.tenant())
+	joined := time.Now()
 	v.turnstile.Pass("tenant " + v.identity.Tenant)
-	if now := time.Now(); now.Sub(v.began) > longestWait {
-		v.out.expectBody(now, 0) // so that it can be skipped, and the connection kept
-		return false
-	}
-	return v.state == v.Gateway.state.Load() || v.catchUp()
+	now := time.Now()
+	v.out.expectBody(now, 0) // even that of a refused request is read, to keep the connection
+	return now.Sub(joined) <= longestWait && (v.state == v.Gateway.state.Load() || v.catchUp())
 }
