@@ -74,7 +74,7 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 
 // serveMessage finds out which era a message belongs to, and serves it.
 func (v *visit) serveMessage(value rawjson.Value, out outlet) *request {
-	v.debug("received", value)
+	v.debug("received", value, rawjson.Value{})
 	m, malformed := wire.FromClient(value)
 	r := v.newRequest(m, out)
 	switch {

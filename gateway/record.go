@@ -132,6 +132,9 @@ func (c *call) recordEnd() {
 	default:
 		r.ResultBytes, r.Result = c.reply.Result.Size(), c.audit.Masker().AppendResult(nil, r.Server, r.Tool, c.reply.Result)
 	}
+	if r.Error != "" {
+		r.Error = c.audit.Masker().ErrorText(r.Server, r.Tool, c.args, r.Error)
+	}
 	if started || c.refused == nil {
 		c.audit.Conclude(r)
 	} else {

@@ -152,7 +152,7 @@ func (r *request) answer(reply *upstream.Reply) {
 
 func (r *request) reply(status int, m *wire.Message) {
 	if r.debugging() {
-		r.debug("replied", m.JSON())
+		r.debug("replied", m.JSON(), r.Params)
 	}
 	r.out.reply(status, m)
 }
@@ -160,15 +160,16 @@ func (r *request) reply(status int, m *wire.Message) {
 // notify sends the client a message about this request, on the request's own stream if it can.
 func (r *request) notify(m *wire.Message) bool {
 	if r.debugging() {
-		r.debug("sent", m.JSON())
+		r.debug("sent", m.JSON(), r.Params)
 	}
 	return r.out.send(m) || r.member != nil && r.member.send(m)
 }
 
 func (g *Gateway) debugging() bool { return g.log.Enabled(context.Background(), slog.LevelDebug) }
 
-func (v *visit) debug(what string, message rawjson.Value) {
+// debug logs a message. params are those of the request that it is about, whose hidden arguments it may repeat.
+func (v *visit) debug(what string, message, params rawjson.Value) {
 	if v.debugging() {
-		v.log.Debug(what, "tenant", v.identity.Tenant, "subject", v.identity.Subject, "message", string(v.audit.Masker().AppendValue(nil, message)))
+		v.log.Debug(what, "tenant", v.identity.Tenant, "subject", v.identity.Subject, "message", v.audit.Masker().MessageText(message, params))
 	}
 }

@@ -71,16 +71,6 @@ func isProtocolKey(key rawjson.Value) bool {
 		len(raw) > len(reserved) && string(raw[:len(reserved)]) == reserved
 }
 
-// AppendValue appends any JSON value, masked by the rules that hold for all tools.
-func (m *Masker) AppendValue(dst []byte, v rawjson.Value) []byte {
-	if !v.Exists() {
-		return append(dst, "null"...)
-	}
-	w := m.newWalker()
-	defer w.release()
-	return w.value(dst, v, place{budget: valueBudget})
-}
-
 func (m *Masker) appendObject(dst []byte, v rawjson.Value, paths []path, budget int) []byte {
 	if !v.IsSet() {
 		return append(dst, "{}"...)

@@ -160,8 +160,7 @@ func TestArgumentsAreAlwaysAnObjectThatAnyParserTakes(t *testing.T) {
 	assert.Equal(t, `{}`, string(m.AppendArgs(nil, "a", "b", rawjson.Value{})))
 	assert.Equal(t, `{"[value]":[1]}`, args(t, m, "[\n1 ]"))
 	assert.Equal(t, `{"n":"1e9999999","s":"�"}`, args(t, m, `{"n":1e9999999,"s":"\ud800"}`))
-	assert.Equal(t, `null`, string(m.AppendValue(nil, rawjson.Value{})))
-	assert.Equal(t, `["[redacted]"]`, string(m.AppendValue(nil, scan(t, `["a@example.com"]`))))
+	assert.Equal(t, `["[redacted]"]`, m.MessageText(scan(t, `["a@example.com"]`), rawjson.Value{}))
 }
 
 func TestRulesApplyByToolAndPath(t *testing.T) {

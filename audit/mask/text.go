@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"unicode/utf8"
 
@@ -84,6 +85,16 @@ func (m *Masker) appendText(dst, text []byte, limit int) (_ []byte, changed bool
 		done, changed = end, true
 	}
 	return dst, changed
+}
+
+// secretsIn yields the start and end of each thing to hide in text.
+func (m *Masker) secretsIn(text []byte) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		start, end := m.findSecret(text, 0)
+		for end > 0 && yield(start, end) {
+			start, end = m.findSecret(text, end)
+		}
+	}
 }
 
 // findSecret returns the first thing to hide in text[from:], or zeros. It tries each word once.

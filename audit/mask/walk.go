@@ -19,6 +19,7 @@ const (
 	maxKey      = 64
 	minShare    = 32 // bytes that a member is allowed however many others there are
 	samples     = 8  // objects shown, of an array that has too many
+	pairKeys    = 4  // members among which a pair's name is looked for
 	maxNumber   = 40
 	maxEmbedded = 32 << 10      // JSON in a longer string is masked as text, unless a path may lead into it
 	longestRune = len(`\u0041`) // bytes of JSON text for one byte of content
@@ -33,6 +34,14 @@ type place struct {
 	paths  []path // that may yet match below
 	action action
 	key    keyKind
+}
+
+// hides reports whether all of a value that stands here is hidden.
+func (at *place) hides(v rawjson.Value) bool {
+	if at.action == builtIn {
+		return at.key.hides(v)
+	}
+	return at.action >= hash && (len(at.paths) == 0 || !isNested(v))
 }
 
 // A walker holds the buffers of one masking.
@@ -60,11 +69,10 @@ func (w *walker) release() {
 
 func (w *walker) value(dst []byte, v rawjson.Value, at place) []byte {
 	kind, nested := v.Kind(), isNested(v)
-	hidden := at.action >= hash && (len(at.paths) == 0 || !nested)
-	switch {
+	switch hidden := at.hides(v); {
 	case hidden && at.action == hash:
 		return w.hashed(dst, v)
-	case hidden, at.action == builtIn && at.key.hides(v):
+	case hidden:
 		return w.redacted(dst)
 	case nested && (at.depth >= maxDepth || at.budget <= minShare && v.Size() > minShare):
 		w.changes++
@@ -155,10 +163,7 @@ func (w *walker) container(dst []byte, open byte, children []rawjson.Member, at 
 		inner := at
 		inner.budget, inner.depth = share, at.depth+1
 		if open == '{' {
-			dst = append(w.key(dst, child.Key, i, &inner), ':')
-			if secretPair && child.Key.Is("value") {
-				inner.key = secretKey
-			}
+			dst = append(w.key(dst, w.enter(child.Key, secretPair, &inner), i), ':')
 		}
 		dst = append(w.value(dst, child.Value, inner), ',')
 	}
@@ -190,7 +195,7 @@ func shareOut(children []rawjson.Member, budget int) (share, shown int) {
 
 // namesSecret reports whether an object is a pair such as {"name": "password", "value": …}.
 func (w *walker) namesSecret(members []rawjson.Member) bool {
-	return len(members) > 1 && slices.ContainsFunc(members[:min(len(members), 4)], func(m rawjson.Member) bool {
+	return len(members) > 1 && slices.ContainsFunc(members[:min(len(members), pairKeys)], func(m rawjson.Member) bool {
 		if m.Value.Kind() != '"' || !m.Key.Is("name") && !m.Key.Is("key") {
 			return false
 		}
@@ -199,15 +204,23 @@ func (w *walker) namesSecret(members []rawjson.Member) bool {
 	})
 }
 
-// key appends a member's key, which may itself be an address or a secret, and moves at below it.
-func (w *walker) key(dst []byte, key rawjson.Value, index int, at *place) []byte {
+// enter moves at below a member's key, and returns the start of the key's content.
+func (w *walker) enter(key rawjson.Value, secretPair bool, at *place) []byte {
 	name, whole := w.content(key.Bytes(), maxKey)
 	if at.key = w.kindOf(name); !whole {
 		at.key = secretKey // its end is unseen
 	}
+	if secretPair && key.Is("value") {
+		at.key = secretKey
+	}
 	if len(at.paths) > 0 {
 		at.descend(string(name))
 	}
+	return name
+}
+
+// key appends a member's key, which may itself be an address or a secret.
+func (w *walker) key(dst, name []byte, index int) []byte {
 	var changed bool
 	w.masked, changed = w.appendText(w.masked[:0], name, maxKey)
 	if changed || len(name) > maxKey || bytes.ContainsRune(name, utf8.RuneError) {
