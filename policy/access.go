@@ -92,10 +92,10 @@ func (p *Policy) newAccess(class string, t *tenant, c *Caller, roles []int) *Acc
 		a.roleNames = append(a.roleNames, p.roles[i].name)
 	}
 	a.roleNames = slices.Clip(a.roleNames)
-	a.blocks = scopeAll(p.blocks, c, a.roleNames)
-	a.limits = scopeAll(p.limits, c, a.roleNames)
-	a.rules = scopeAll(p.rules, c, a.roleNames)
-	a.admins = scopeAll(p.admins, c, a.roleNames)
+	a.blocks = p.blocks.scopeAll(c, a.roleNames)
+	a.limits = p.limits.scopeAll(c, a.roleNames)
+	a.rules = p.rules.scopeAll(c, a.roleNames)
+	a.admins = p.admins.scopeAll(c, a.roleNames)
 	if i := slices.IndexFunc(a.blocks, scoped[*Decision].isEverything); i >= 0 {
 		a.blocked = a.blocks[i].value
 	}
@@ -167,6 +167,23 @@ func (a *Access) CanFor(right Right, overTenant string, item Item) bool {
 // Holds reports whether the caller has the right over anything at all.
 func (a *Access) Holds(right Right) bool {
 	return slices.ContainsFunc(a.admins, func(g scoped[adminGrant]) bool { return slices.Contains(g.value.rights, right) })
+}
+
+// TenantsUnder returns the tenants over which the caller has any right, for some items at least, sorted.
+// It tries every tenant only for a grant whose over has a wildcard.
+func (a *Access) TenantsUnder() (names []string) {
+	for _, g := range a.admins {
+		switch over := g.value.over; {
+		case over == nil:
+			names = append(names, a.tenant.name)
+		case len(over.globs) == 0:
+			names = append(names, over.literals...)
+		default:
+			names = append(names, slices.DeleteFunc(a.policy.Tenants(), func(name string) bool { return !over.has(name) })...)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !a.policy.HasTenant(name) })
 }
 
 func (a *Access) gives(g adminGrant, right Right, overTenant string) bool {

@@ -50,8 +50,8 @@ func (p *pattern) matchesAny(byServer map[string][][]Item) bool {
 // TenantsThatReach returns the tenants whose ceiling includes the server, sorted.
 func (p *Policy) TenantsThatReach(server string) []string {
 	var names []string
-	for _, t := range p.members {
-		if t.servers.has(server) {
+	for _, i := range p.byServer.candidates(server) {
+		if t := p.members[i]; t.servers.has(server) {
 			names = append(names, t.name)
 		}
 	}

@@ -85,3 +85,29 @@ func (s *nameSet) appendClass(key []byte, name string) []byte {
 	}
 	return key
 }
+
+// A nameIndex narrows a list of things, each with a nameSet, down to those that may have a name.
+type nameIndex struct {
+	literal map[string][]int
+	general []int // the sets that were left out, or have a glob
+}
+
+func (x *nameIndex) add(place int, names *nameSet) {
+	if names == nil || len(names.globs) > 0 {
+		x.general = append(x.general, place)
+		return
+	}
+	if x.literal == nil {
+		x.literal = map[string][]int{}
+	}
+	for _, name := range names.literals {
+		x.literal[name] = append(x.literal[name], place)
+	}
+}
+
+// candidates returns places in order.
+func (x *nameIndex) candidates(name string) []int {
+	places := slices.Concat(x.literal[name], x.general)
+	slices.Sort(places)
+	return places
+}

@@ -115,7 +115,7 @@ func (c *compiler) compile() {
 		if spec.Reason != "" {
 			d.Rule += ": " + spec.Reason
 		}
-		c.blocks = append(c.blocks, selected[*Decision]{c.selector(path, spec.Selector, restricts), d})
+		c.blocks.add(c.selector(path, spec.Selector, restricts), d)
 	}
 	c.subjects, c.agents = newNameSet(c.namedSubjects), newNameSet(c.namedAgents)
 }
@@ -252,6 +252,7 @@ func (c *compiler) compileTenant(name string, spec tenantSpec) {
 		}
 	}
 	t := c.addTenant(name, spec.Servers, c.source.Line(path+".servers"))
+	c.byServer.add(len(c.members), t.servers)
 	c.members = append(c.members, t)
 	t.claimable, t.versions = newNameSet(spec.Roles), spec.Versions
 	c.warnOfUndefinedRoles(path+".roles", spec.Roles)
@@ -343,10 +344,11 @@ func (c *compiler) compileAdmin(path string, spec adminSpec) {
 			c.fail(path, "there is no right %q; use view, approve or manage", right)
 		}
 	}
-	c.admins = append(c.admins, selected[adminGrant]{c.selector(path, spec.Selector, grants), adminGrant{spec.Rights, newNameSet(spec.Over)}})
+	c.admins.add(c.selector(path, spec.Selector, grants), adminGrant{spec.Rights, newNameSet(spec.Over)})
 }
 
 func (c *compiler) compileRules() {
+	var rules []selected[*Rule]
 	lines := map[string]int{}
 	for path, spec := range each("rules", c.spec.Rules) {
 		r := &Rule{Name: cmp.Or(spec.Name, path), Line: c.source.Line(path), Message: spec.Message}
@@ -361,9 +363,12 @@ func (c *compiler) compileRules() {
 		if spec.When != nil {
 			r.When, r.condition = strings.TrimSpace(*spec.When), c.condition(path+".when", *spec.When)
 		}
-		c.rules = append(c.rules, selected[*Rule]{c.selector(path, spec.Selector, restricts), r})
+		rules = append(rules, selected[*Rule]{c.selector(path, spec.Selector, restricts), r})
 	}
-	slices.SortStableFunc(c.rules, func(a, b selected[*Rule]) int { return cmp.Compare(b.value.Effect, a.value.Effect) })
+	slices.SortStableFunc(rules, func(a, b selected[*Rule]) int { return cmp.Compare(b.value.Effect, a.value.Effect) })
+	for _, r := range rules {
+		c.rules.add(r.selector, r.value)
+	}
 }
 
 func (c *compiler) condition(path, text string) *condition {

@@ -14,7 +14,7 @@ func (c *compiler) compileLimit(path string, spec limitSpec) {
 	for _, l := range c.meters(path, spec) {
 		l.Line, l.Per = c.source.Line(path), per
 		l.ID = c.limitID(spec, l)
-		c.limits = append(c.limits, selected[*Limit]{chosen, l})
+		c.limits.add(chosen, l)
 	}
 }
 

@@ -138,7 +138,7 @@ func TestRatesAsPeopleTypeThem(t *testing.T) {
 
 func TestLimitKeepsItsIDWhileItCountsTheSameCalls(t *testing.T) {
 	id := func(limits string) string {
-		all := load(t, open+"limits: ["+limits+"]").limits
+		all := load(t, open+"limits: ["+limits+"]").limits.all
 		return all[len(all)-1].value.ID
 	}
 	const rate = "{per: tenant, subjects: [a, b], rate: 10/m}"

@@ -23,10 +23,11 @@ type Policy struct {
 	roleIndex map[string]int
 	tenants   map[string]*tenant
 	members   []*tenant // by name, without those that only admins names
-	limits    []selected[*Limit]
-	rules     []selected[*Rule]
-	blocks    []selected[*Decision]
-	admins    []selected[adminGrant]
+	byServer  nameIndex // of members
+	limits    section[*Limit]
+	rules     section[*Rule]
+	blocks    section[*Decision]
+	admins    section[adminGrant]
 
 	// All that the file names. Callers who differ in nothing else share an Access.
 	subjects, agents *nameSet

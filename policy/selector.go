@@ -59,10 +59,22 @@ type scoped[T any] struct {
 	value T
 }
 
-func scopeAll[T any](all []selected[T], caller *Caller, roles []string) (mine []scoped[T]) {
-	for i := range all {
-		if s, ok := all[i].scopeFor(caller, roles); ok {
-			mine = append(mine, scoped[T]{s, all[i].value})
+// A section is the limits, rules, blocked or admins, indexed so that a tenant does not pay for the others' entries.
+type section[T any] struct {
+	all      []selected[T]
+	byTenant nameIndex
+}
+
+func (s *section[T]) add(chosen selector, value T) {
+	s.byTenant.add(len(s.all), chosen.tenants)
+	s.all = append(s.all, selected[T]{chosen, value})
+}
+
+// scopeAll returns the entries that concern a caller, in the order in which they were added.
+func (s *section[T]) scopeAll(caller *Caller, roles []string) (mine []scoped[T]) {
+	for _, i := range s.byTenant.candidates(caller.Tenant) {
+		if scope, ok := s.all[i].scopeFor(caller, roles); ok {
+			mine = append(mine, scoped[T]{scope, s.all[i].value})
 		}
 	}
 	return mine

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -76,6 +77,7 @@ type request struct {
 	*api
 	*gateway.Admin
 	inventory *inventory
+	under     func() []string // the tenants over which the admin has any right
 	http      *http.Request
 	query     url.Values
 	body      []byte
@@ -90,7 +92,7 @@ func (a *api) serve(e endpoint, w http.ResponseWriter, r *http.Request) (any, er
 		w.Header().Set("WWW-Authenticate", `Bearer realm="mcp-gateway admin"`)
 		return nil, failf(http.StatusUnauthorized, "%v", err)
 	}
-	req := &request{api: a, Admin: admin, http: r, id: randomHex(12)}
+	req := &request{api: a, Admin: admin, under: sync.OnceValue(admin.Access.TenantsUnder), http: r, id: randomHex(12)}
 	if !slices.ContainsFunc(e.rights, admin.Access.Holds) {
 		return nil, req.forbid("this needs the right %q", e.rights[0])
 	}

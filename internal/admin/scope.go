@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/audit/logfile"
 	"github.com/mcpgateway/mcp-gateway/policy"
@@ -14,16 +15,31 @@ func (r *request) viewsAll() bool { return r.Access.Can(policy.RightView, everyo
 
 // A reach is the tenants whom some of one server's tools concern.
 type reach struct {
-	access  *policy.Access
-	tenants func() []string // not asked for an admin whose right is over everyone
+	access *policy.Access
+	// Neither is asked for an admin whose right is over everyone.
+	tenants     func() []string
+	worthTrying func() []string // those of them over which the admin may have a right
 }
 
 // reachOf returns the tenants that can reach a server, or only the one whose edition it is.
 func (r *request) reachOf(server, editionTenant string) reach {
 	if editionTenant != "" {
-		return reach{r.Access, func() []string { return []string{editionTenant} }}
+		only := func() []string { return []string{editionTenant} }
+		return reach{r.Access, only, only}
 	}
-	return reach{r.Access, func() []string { return r.inventory.tenantsThatReach(server) }}
+	tenants := func() []string { return r.inventory.tenantsThatReach(server) }
+	return reach{r.Access, tenants, sync.OnceValue(func() []string { return inBoth(r.under(), tenants()) })}
+}
+
+// inBoth intersects two sorted lists, at a cost that follows the shorter.
+func inBoth(a, b []string) []string {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	return slices.DeleteFunc(slices.Clone(a), func(name string) bool {
+		_, found := slices.BinarySearch(b, name)
+		return !found
+	})
 }
 
 // any returns a test of whether the admin has one of the rights for a tool, over any of the tenants.
@@ -31,7 +47,7 @@ func (c reach) any(rights ...policy.Right) func(policy.Item) bool {
 	rights = slices.DeleteFunc(rights, func(right policy.Right) bool { return !c.access.Holds(right) })
 	over := func(can func(policy.Right, string) bool) bool {
 		return slices.ContainsFunc(rights, func(right policy.Right) bool {
-			return can(right, everyone) || slices.ContainsFunc(c.tenants(), func(tenant string) bool { return can(right, tenant) })
+			return can(right, everyone) || slices.ContainsFunc(c.worthTrying(), func(tenant string) bool { return can(right, tenant) })
 		})
 	}
 	whole := over(c.access.Can)

@@ -24,7 +24,7 @@ func (r *request) me() (any, error) {
 		Version  string         `json:"version"`
 	}{
 		r.CallerID, slices.DeleteFunc(gateway.Rights(), func(right policy.Right) bool { return !r.Access.Holds(right) }), r.viewsAll(),
-		slices.DeleteFunc(append([]string{}, r.Policy.Tenants()...), func(t string) bool { return !r.Access.Can(policy.RightView, t) }),
+		slices.DeleteFunc(append([]string{}, r.under()...), func(t string) bool { return !r.Access.Can(policy.RightView, t) }),
 		build.Version(),
 	}, nil
 }

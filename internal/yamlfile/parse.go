@@ -66,9 +66,10 @@ func tokenize(lines []string) token.Tokens {
 	return tokens
 }
 
-// oneDocument returns the first document's tokens and reports a second one.
+// oneDocument keeps the first document's tokens, in place, and reports a second one.
 // The parser cannot be asked: it drops all that follows an empty document.
 func (d *decoder) oneDocument(all token.Tokens) (body token.Tokens) {
+	body = all[:0]
 	ended, directiveLine, open := false, 0, 0
 	for _, t := range all {
 		switch {
