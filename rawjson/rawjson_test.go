@@ -35,6 +35,12 @@ func TestEditsLeaveTheOriginalAlone(t *testing.T) {
 	}
 }
 
+func TestReflectionNeverTakesDifferentValuesForEqual(t *testing.T) {
+	assert.NotEqual(t, rawjson.String("ann"), rawjson.String("abe"))
+	object := rawjson.Object().Set("a", rawjson.Int(1))
+	assert.NotEqual(t, object.Set("b", rawjson.Int(2)), object.Set("b", rawjson.Int(3)))
+}
+
 func TestKeysAreFoundHoweverTheyAreEscaped(t *testing.T) {
 	v := rawjson.Literal(`{"n\u0061me":"a\tb","":0}`)
 	assert.Equal(t, "a\tb", v.Get("name").Text())

@@ -16,21 +16,24 @@ import (
 // Its text must be under 4 GiB. Compare values by their text, not with == or reflection.
 type Value struct {
 	// These are two slices in half the room, as in [log/slog.Value]. A call copies and allocates hundreds of Values.
-	text    *byte   // nil for an object that was edited
-	members *Member // nil unless this is an object whose members have been found
+	// Behind a typed pointer, reflection would compare only the first byte, and take most values for equal.
+	text    unsafe.Pointer // to bytes; nil for an object that was edited
+	members unsafe.Pointer // to Members; nil unless this is an object whose members have been found
 	size    uint32
 	count   uint32 // of the members, or of an array's elements if a scan has counted them
 }
 
-func (v Value) raw() []byte { return unsafe.Slice(v.text, v.size) }
+func (v Value) raw() []byte { return unsafe.Slice((*byte)(v.text), v.size) }
 
 // found is only for a value whose members are not nil.
-func (v Value) found() []Member { return unsafe.Slice(v.members, v.count) }
+func (v Value) found() []Member { return unsafe.Slice((*Member)(v.members), v.count) }
+
+func start[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }
 
 // indexed returns an object with its text and a copy of its members.
 func indexed(text []byte, members []Member) Value {
 	v := Object(append(make([]Member, 0, len(members)), members...)...)
-	v.text, v.size = unsafe.SliceData(text), uint32(len(text))
+	v.text, v.size = start(text), uint32(len(text))
 	return v
 }
 
@@ -43,7 +46,7 @@ type Member struct {
 }
 
 // Raw wraps text that is known to be valid JSON, with no space around it.
-func Raw(text []byte) Value { return Value{text: unsafe.SliceData(text), size: uint32(len(text))} }
+func Raw(text []byte) Value { return Value{text: start(text), size: uint32(len(text))} }
 
 // Literal is [Raw] for a constant.
 func Literal(text string) Value { return Raw([]byte(text)) }
@@ -65,7 +68,7 @@ func Object(members ...Member) Value {
 	if members == nil {
 		members = []Member{}
 	}
-	return Value{members: unsafe.SliceData(members), count: uint32(len(members))}
+	return Value{members: start(members), count: uint32(len(members))}
 }
 
 // Array returns an array of the given elements.
@@ -92,7 +95,7 @@ func (v Value) Kind() jsontext.Kind {
 	case v.size == 0:
 		return 0
 	}
-	return kinds[*v.text]
+	return kinds[*(*byte)(v.text)]
 }
 
 var kinds = func() (byFirstByte [256]jsontext.Kind) {

@@ -195,7 +195,11 @@ func TestAFileAsEditorsSaveItGivesTheSameTools(t *testing.T) {
 	require.NoError(t, err)
 	for _, saved := range []string{"\uFEFF" + swagger, strings.ReplaceAll(swagger, "\n", "\r\n"), wide, strings.ReplaceAll(swagger, "\n", "\n  ")} {
 		s, _ := serve(t, saved, openapi.Options{})
-		assert.Equal(t, clean.Tools(), s.Tools())
+		tools := s.Tools()
+		assert.Len(t, tools, len(clean.Tools()))
+		for name, tool := range clean.Tools() {
+			assert.Equal(t, string(tool.Bytes()), string(tools[name].Bytes()))
+		}
 	}
 }
 
