@@ -29,9 +29,23 @@ func (r *response) goBare(hungUp func()) {
 	*buffers.Reader, *buffers.Writer = bufio.Reader{}, bufio.Writer{} // net/http points to them until the handler returns
 	r.w = bareStream{conn}
 	go func() {
-		defer hungUp()
-		_, _ = conn.Read(make([]byte, 1)) // the client has been told to send no more
+		awaitHangUp(conn)
+		hungUp()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.closed = true
 	}()
+}
+
+// awaitHangUp passes over a little stray input, such as the line break that some clients send after a body.
+func awaitHangUp(conn net.Conn) {
+	const maxReads = 64
+	stray := make([]byte, 64)
+	for range maxReads {
+		if _, err := conn.Read(stray); err != nil {
+			return
+		}
+	}
 }
 
 // endBare ends the response if it is a bare stream, and reports whether it is.
@@ -52,6 +66,9 @@ func (s bareStream) Flush()              {}
 
 func (s bareStream) Write(p []byte) (n int, err error) {
 	err = wire.Gather(s.Conn, func(w *bufio.Writer) { n, _ = httputil.NewChunkedWriter(w).Write(p) })
+	if err != nil {
+		s.Close() // a last chunk in the middle of this one would read as the end of an event
+	}
 	return n, err
 }
 

@@ -23,7 +23,8 @@ func (v *visit) openOldStream() {
 	late := v.isDraining()
 	v.standFor(m, "event: endpoint\ndata: "+v.state.prefix+messagePath+"?"+sessionParameter+"="+m.session.id+"\n\n")
 	// The replies to calls in flight have no other way out. A client that came late gets its handshake, and the time that is left.
-	for v.isDraining() && (v.sessions.isBusy(m.session) || late && v.sessions.reachable.Err() == nil) && v.http.Context().Err() == nil {
+	isNeeded := func() bool { return v.sessions.isBusy(m.session) || late && v.sessions.reachable.Err() == nil }
+	for v.isDraining() && v.out.isOpen() && isNeeded() {
 		time.Sleep(5 * time.Millisecond)
 	}
 }

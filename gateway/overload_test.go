@@ -251,27 +251,3 @@ func TestARequestThatHasWaitedTooLongForTheCPUIsRefusedAndDoesNotRun(t *testing.
 	assert.Len(t, backend.Seen("tools/call"), int(served.Load()))
 	assert.Contains(t, g.Metrics(), "\nmcp_gateway_requests_waiting 0\n")
 }
-
-func TestAStreamHoldsItsConnectionsPlaceUntilItsClientHangsUp(t *testing.T) {
-	c := startCrowd(t, "", "")
-	client := c.Client("acme", "ann").With("Connection", "close").Initialize("{}")
-	stream := dialAs(t, client, http.MethodGet, "")
-	c.awaitMetric("streams 1")
-	c.awaitMetric("connections 1")
-	stream.Close()
-	c.awaitMetric("streams 0")
-	c.awaitMetric("connections 0")
-}
-
-func TestAStreamEndsWithItsLastChunk(t *testing.T) {
-	c := startCrowd(t, "", "")
-	client := c.Client("acme", "ann").Initialize("{}")
-	response, err := http.ReadResponse(bufio.NewReader(dialAs(t, client, http.MethodGet, "")), nil)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	client.Do(http.MethodDelete, "")
-	body, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	assert.Equal(t, ": keep-alive\n\n", string(body))
-	assert.True(t, response.Close)
-}

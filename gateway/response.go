@@ -74,6 +74,13 @@ func (r *response) expectBody(began time.Time, sent int) {
 	_ = http.NewResponseController(r.w).SetReadDeadline(began.Add(allowance(sent)))
 }
 
+// isOpen reports whether the client is still there to be written to.
+func (r *response) isOpen() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.closed && r.to.Context().Err() == nil
+}
+
 func (r *response) setHeader(name, value string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
