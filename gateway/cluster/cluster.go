@@ -35,6 +35,7 @@ type Cluster struct {
 	down  atomic.Bool
 
 	members members
+	census  census
 	stop    context.CancelFunc
 	work    sync.WaitGroup
 }
@@ -54,6 +55,7 @@ func Join(o Options, log *slog.Logger, metrics prometheus.Registerer) (*Cluster,
 		Sealer: NewSealer(o.Secret, o.PreviousSecrets...), name: cmp.Or(o.Name, "mcp-gateway"), redis: connect(tlsConfig), log: cmp.Or(log, slog.Default()),
 		self: Replica{ID: 1 + rand.N(MaxID), Address: o.Advertise},
 	}
+	c.census.load(o.StateDir, c.log)
 	gauge := func(name, help string, value func() float64) {
 		promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "mcp_gateway_cluster_" + name, Help: help}, value)
 	}

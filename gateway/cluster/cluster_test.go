@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,4 +80,21 @@ func TestReplicaStartsAndLeavesWithoutRedis(t *testing.T) {
 	assert.Empty(t, c.Active())
 	assert.Equal(t, 1, c.Size())
 	assert.NoError(t, c.Close())
+}
+
+func TestReplicaWithoutRedisGoesByTheSavedNumberIfItIsSound(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close() // it never answers
+	for text, want := range map[string]int{`{"v":1,"replicas":3}`: 3, `{"v":2,"replicas":3}`: 1, `{"v":1,"replicas":-3}`: 1, `{"v":1,"rep`: 1} {
+		var log strings.Builder
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "replicas.json"), []byte(text), 0o600))
+		o := cluster.Options{Redis: "redis://" + listener.Addr().String() + "?read_timeout=20ms", Secret: secret, StateDir: dir}
+		c, err := cluster.Join(o, slog.New(slog.NewTextHandler(&log, nil)), nil)
+		require.NoError(t, err)
+		assert.Equal(t, want, c.Size(), text)
+		require.NoError(t, c.Close())
+		assert.Equal(t, want == 1, strings.Contains(log.String(), "replicas.json"), text)
+	}
 }

@@ -75,7 +75,8 @@ func (c *Cluster) Active() []Replica {
 }
 
 // Size returns how many replicas share the traffic, which is at least one.
-func (c *Cluster) Size() int { return max(len(c.Active()), 1) }
+// Until Redis first answers, it is as many as when this replica last ran.
+func (c *Cluster) Size() int { return max(len(c.Active()), int(c.census.assumed.Load()), 1) }
 
 // Find returns another replica, which may have ended since it was last heard from.
 func (c *Cluster) Find(ctx context.Context, id ID) (Replica, bool) {
@@ -152,6 +153,10 @@ func (c *Cluster) beat(ctx context.Context) {
 	}
 	if dead := c.hear(entries.Val(), recovered); len(dead) > 0 {
 		_ = c.Do(ctx, func(ctx context.Context, r redis.UniversalClient) error { return r.HDel(ctx, key, dead...).Err() })
+	}
+	c.census.assumed.Store(0)
+	if !self.Leaving {
+		c.census.save(c.Size(), c.log)
 	}
 }
 

@@ -31,6 +31,8 @@ type Options struct {
 	PreviousSecrets []string `yaml:"previous_secrets"`
 	// Advertise is the host and port at which other replicas reach this one. The default is listen.
 	Advertise string `yaml:"advertise"`
+	// StateDir keeps the number of replicas, for a start while Redis is down. It may be empty.
+	StateDir string `yaml:"-"`
 }
 
 const shortestSecret = 32

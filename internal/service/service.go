@@ -139,7 +139,7 @@ func (s *Service) joinCluster(_ context.Context, setup *config.Setup) (err error
 		return nil
 	}
 	o := *setup.Config.Cluster
-	o.Advertise = cmp.Or(o.Advertise, s.main.address.String())
+	o.Advertise, o.StateDir = cmp.Or(o.Advertise, s.main.address.String()), setup.Config.StateDir
 	if s.cluster, err = cluster.Join(o, s.log, s.metrics); err != nil {
 		return yamlfile.Under("cluster", err)
 	}

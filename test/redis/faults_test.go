@@ -248,3 +248,19 @@ func TestValuesAndClaimsAreShared(t *testing.T) {
 		assert.Equal(t, step[2], holder)
 	}
 }
+
+func TestReplicaThatRestartsWithoutRedisKeepsToItsShare(t *testing.T) {
+	server, all := single(t)
+	o := cluster.Options{Redis: server.URL, Name: "test", Advertise: "127.0.0.1:4", StateDir: t.TempDir()}
+	fourth := join(t, o, approval.Options{})
+	fourth.Leave(t.Context())
+	require.NoError(t, fourth.Close())
+	server.Kill()
+
+	again := join(t, o, approval.Options{})
+	assert.Equal(t, 20, trio{again, again, again}.passes(limitsOf(t, "{per: subject, rate: 80/d}"), ann, 80))
+
+	require.NoError(t, all[2].Close())
+	server.Restart(t)
+	gt.Eventually(t, "the saved number to give way", func() bool { return again.Size() == 3 })
+}
