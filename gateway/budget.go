@@ -33,7 +33,8 @@ func (b *budget) take(amount, limit int64, holders ...holder) bool {
 		least, most = min(least, held), max(most, held)
 	}
 	// A lump is judged as its last unit would be.
-	if before := amount - 1; least+before >= free-before || (most+before)/2 >= free-before {
+	before := amount - 1
+	if least+before >= free-before || (most+before)/2 >= free-before {
 		return false
 	}
 	b.addLocked(amount, holders)
@@ -81,6 +82,10 @@ type tab struct {
 	shared  bool // it takes one more settle
 }
 
+func (t *tab) open(b *budget, limit int64, tenant holder) {
+	t.budget, t.limit, t.tenant = b, limit, tenant
+}
+
 // Charge implements [upstream.Meter].
 func (t *tab) Charge(bytes int) error {
 	t.mu.Lock()
@@ -126,3 +131,6 @@ func (t *tab) settle() {
 	t.budget.give(t.amount, t.tenant)
 	t.amount, t.settled = 0, true
 }
+
+func (v *visit) tenant() holder { return holder{name: v.identity.Tenant} }
+func (c *call) server() holder  { return holder{c.item.Server, true} }

@@ -21,7 +21,8 @@ func (g *Gateway) ManageConnections(server *http.Server) {
 	idle, _ := lru.New[net.Conn, time.Time](math.MaxInt)
 	server.ConnContext = withSocket
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		switch limit := int64(g.state.Load().MaxConnections); state {
+		limit := int64(g.state.Load().MaxConnections)
+		switch state {
 		case http.StateNew:
 			// This runs in the loop that accepts. So while the CPU is short, new connections, which each cost as much as several calls, wait in the kernel.
 			g.turnstile.Pass("listener")

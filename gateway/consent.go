@@ -16,21 +16,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
-// progress is how far a call has come, over the rounds that its questions take.
-type progress struct {
-	Rounds int
-	// Cleared is the strictest effect of a rule that a person has said yes to.
-	Cleared  policy.Effect
-	Approval string
-	Approver string
-	// Confirming is set if the last question was the gateway's own.
-	Confirming bool
-	// Backend is the state that the backend wants back.
-	Backend rawjson.Value
-
-	parked *parked
-}
-
 // maxShown is the size of the largest arguments that a person can be expected to read before confirming.
 const maxShown = 16 << 10
 
@@ -74,7 +59,8 @@ func (c *call) confirmationQuestion(verdict policy.Verdict) rawjson.Value {
 		message += " " + verdict.Message
 	}
 	// The arguments stay JSON, so that no text in them can pass for the gateway's, and none is invisible.
-	if shown, err := jsontext.AppendFormat(nil, c.args.Bytes(), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)); err == nil && !bytes.Equal(shown, []byte("{}")) {
+	shown, err := jsontext.AppendFormat(nil, c.args.Bytes(), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err == nil && !bytes.Equal(shown, []byte("{}")) {
 		lines := strings.Split(string(shown), "\n")
 		for i, line := range lines {
 			lines[i] = query.Printable(line)
@@ -95,7 +81,8 @@ func (c *call) seekApproval(verdict policy.Verdict) *refusal {
 		refused.cause = err
 		return refused
 	}
-	switch c.record.Approval = a.ID; a.State {
+	c.record.Approval = a.ID
+	switch a.State {
 	case approval.Pending:
 		refused := refuse(approvalRequired, "The rule %q needs a person to approve this call: ask for approval %s before %s, then send the same call again.",
 			verdict.Rule, a.ID, a.Expires.UTC().Format(time.RFC3339))

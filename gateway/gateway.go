@@ -1,8 +1,3 @@
-// Package gateway is the MCP endpoint: an [http.Handler] that shows each caller the tools
-// that its policy allows, and checks, forwards and records each call.
-//
-// To follow a call, read http.go, then post.go, then pipeline.go.
-// What differs between protocol eras is in legacy.go and modern.go, and nowhere else.
 package gateway
 
 import (
@@ -11,9 +6,9 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
@@ -93,17 +88,6 @@ type Gateway struct {
 	work    sync.WaitGroup
 }
 
-// state is all that a request is judged by. A request reads it once; a change swaps in another.
-type state struct {
-	*settings
-	auth          *auth.Authenticator
-	policy, trial *policy.Policy
-	backends      *fleet.Settings
-	fleet         *fleet.Snapshot
-	// replaced is closed when the next state is in place.
-	replaced chan struct{}
-}
-
 // New starts a gateway, which must be closed. It does not wait for any backend.
 func New(w Wiring, c Config) (*Gateway, error) {
 	if w.Audit == nil || w.StateDir == "" {
@@ -143,7 +127,8 @@ func (g *Gateway) openStores(w Wiring) (err error) {
 	if g.pins, err = pin.Open(w.StateDir); err != nil {
 		return err
 	}
-	if w.Approvals.Cluster = w.Cluster; w.Cluster != nil {
+	w.Approvals.Cluster = w.Cluster
+	if w.Cluster != nil {
 		g.pins.Share(w.Cluster, g.log)
 	}
 	w.Approvals.StateDir, w.Approvals.Logger, w.Approvals.Mask = w.StateDir, g.log, g.audit.Masker().AppendArgs
@@ -156,63 +141,6 @@ func (g *Gateway) openStores(w Wiring) (err error) {
 	return err
 }
 
-func (c Config) prepare(before *state) (*state, error) {
-	if c.Auth == nil || c.Policy == nil {
-		return nil, errors.New("a gateway needs a way to authenticate and a policy")
-	}
-	settings, err := c.Options.compile()
-	if err != nil {
-		return nil, err
-	}
-	backends, err := fleet.Prepare(c.Options.Backends, c.Policy.TenantsThatReach, before.backends)
-	if err != nil {
-		return nil, err
-	}
-	return &state{settings, c.Auth, c.Policy, c.Trial, backends, before.fleet, make(chan struct{})}, nil
-}
-
-// Reload puts a new configuration in force, whole or not at all. Sessions, health and counts live on.
-func (g *Gateway) Reload(c Config) error {
-	g.swapping.Lock()
-	defer g.swapping.Unlock()
-	next, err := c.prepare(g.state.Load())
-	if err != nil {
-		return err
-	}
-	g.swapLocked(next)
-	g.fleet.Apply(next.backends)
-	return nil
-}
-
-func (g *Gateway) publish(snapshot *fleet.Snapshot) {
-	g.swapping.Lock()
-	defer g.swapping.Unlock()
-	next := *g.state.Load()
-	next.fleet, next.replaced = snapshot, make(chan struct{})
-	g.swapLocked(&next)
-}
-
-func (g *Gateway) swapLocked(next *state) {
-	before := g.state.Swap(next)
-	close(before.replaced)
-	if next.fleet.Ready && (!before.fleet.Ready || next.policy != before.policy || next.fleet.Catalog != before.fleet.Catalog) {
-		g.reviewLocked(next)
-	}
-}
-
-func (g *Gateway) expireSessions() {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			g.sessions.expire(now.Add(-g.state.Load().SessionTimeout))
-		case <-g.life.Done():
-			return
-		}
-	}
-}
-
 // Ready returns why the gateway should get no traffic, or nil.
 func (g *Gateway) Ready() error {
 	if g.isDraining() {
@@ -222,4 +150,11 @@ func (g *Gateway) Ready() error {
 		return errors.New("not every server has been tried yet")
 	}
 	return nil
+}
+
+// contain keeps a panic in a goroutine of one request from ending the process, as net/http does for its own.
+func (g *Gateway) contain() {
+	if cause := recover(); cause != nil {
+		g.log.Error("panic while serving a request", "cause", cause, "stack", string(debug.Stack()))
+	}
 }

@@ -3,9 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
@@ -18,13 +16,6 @@ import (
 // A client that skips the handshake, as curl does, is served too, but can be asked nothing.
 type legacy struct{}
 
-func (v *visit) sessionID() string {
-	if v.endpoint.oldSSE {
-		return v.http.URL.Query().Get(sessionParameter)
-	}
-	return v.header(wire.HeaderSession)
-}
-
 func (legacy) enter(r *request) *refusal {
 	id := r.sessionID()
 	if id == "" || r.Method == wire.Initialize && !r.endpoint.oldSSE {
@@ -34,7 +25,8 @@ func (legacy) enter(r *request) *refusal {
 		return errNoSession
 	}
 	agreed := r.member.terms()
-	r.abilities, r.clientName, r.level = agreed.abilities, agreed.clientName, wire.Level(r.member.level.Load())
+	r.abilities, r.clientName = agreed.abilities, agreed.clientName
+	r.level = wire.Level(r.member.level.Load())
 	// In a session, hanging up is not cancelling: a notification is.
 	r.ctx = r.life
 	if r.IsRequest() {
@@ -59,11 +51,7 @@ func (l legacy) serveOwn(r *request) bool {
 	case r.Method == wire.Subscribe:
 		l.subscribe(r)
 	case r.Method == wire.Unsubscribe:
-		if r.member != nil {
-			r.member.keepSubscription(r.Params.Get("uri").Text(), nil)
-			r.shareWishes(r.member)
-		}
-		r.succeed(rawjson.Object())
+		l.unsubscribe(r)
 	default:
 		return false
 	}
@@ -99,11 +87,8 @@ func (legacy) initialize(r *request) {
 	} else if r.member.session.opener == r.identity.CallerID {
 		r.member.session.agreed.Store(agreed)
 	}
-	r.succeed(r.introduce(rawjson.Object().Set("protocolVersion", rawjson.String(agreed.version))).Set("serverInfo", serverInfo))
-}
-
-func nameIn(clientInfo rawjson.Value) string {
-	return strings.Clone(wire.Excerpt(clientInfo.Get("name").Text(), 100))
+	result := rawjson.Object().Set("protocolVersion", rawjson.String(agreed.version))
+	r.succeed(r.introduce(result).Set("serverInfo", serverInfo))
 }
 
 func (legacy) setLevel(r *request) {
@@ -119,8 +104,6 @@ func (legacy) setLevel(r *request) {
 	r.succeed(rawjson.Object())
 }
 
-var errBadLevel = malformed("The log level must be one of RFC 5424's, from debug to emergency.")
-
 func (legacy) subscribe(r *request) {
 	if r.member == nil || r.member.subscriptionCount() >= maxSubscriptions {
 		r.turnAway(malformed("A subscription needs a session, which can have %d. Send initialize first, or unsubscribe from something.", maxSubscriptions))
@@ -135,16 +118,19 @@ func (legacy) subscribe(r *request) {
 	c.respond()
 }
 
+func (legacy) unsubscribe(r *request) {
+	if r.member != nil {
+		r.member.keepSubscription(r.Params.Get("uri").Text(), nil)
+		r.shareWishes(r.member)
+	}
+	r.succeed(rawjson.Object())
+}
+
 func (legacy) admit(*call) *refusal { return nil }
 
 func (legacy) confirm(c *call, question rawjson.Value) (rawjson.Value, error) {
 	return c.member.ask(c.ctx, c.notify, wire.Elicit, question)
 }
-
-// maxRounds bounds how often a backend can come back with more questions in one call.
-const maxRounds = 32
-
-var errEndlessQuestions = &upstream.BadResponse{Reason: fmt.Sprintf("more than %d rounds of questions", maxRounds)}
 
 // converse plays the client's part for a modern backend: it gathers the answers, and sends the call again.
 func (l legacy) converse(c *call) (*upstream.Reply, error) {

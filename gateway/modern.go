@@ -40,7 +40,9 @@ func mismatch(format string, args ...any) *refusal {
 func (m modern) enter(r *request) *refusal {
 	meta, header := r.Params.Get("_meta").Indexed(), r.header(wire.HeaderVersion)
 	version, capabilities, level := meta.Get(wire.MetaVersion), meta.Get(wire.MetaCapabilities), meta.Get(wire.MetaLogLevel)
-	r.abilities, r.level, r.clientName = wire.AbilitiesOf(capabilities), wire.LevelOf(level), nameIn(meta.Get(wire.MetaClientInfo))
+	r.abilities = wire.AbilitiesOf(capabilities)
+	r.level = wire.LevelOf(level)
+	r.clientName = nameIn(meta.Get(wire.MetaClientInfo))
 	switch {
 	case version.Exists() && !version.Is(header) || len(r.http.Header[wire.HeaderVersion]) > 1:
 		return mismatch("The MCP-Protocol-Version header must be there once, and equal the version in _meta.")

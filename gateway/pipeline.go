@@ -54,6 +54,21 @@ type call struct {
 	refused *refusal
 }
 
+// progress is how far a call has come, over the rounds that its questions take.
+type progress struct {
+	Rounds int
+	// Cleared is the strictest effect of a rule that a person has said yes to.
+	Cleared  policy.Effect
+	Approval string
+	Approver string
+	// Confirming is set if the last question was the gateway's own.
+	Confirming bool
+	// Backend is the state that the backend wants back.
+	Backend rawjson.Value
+
+	parked *parked
+}
+
 // call takes the request through the pipeline, records it, and answers it, in that order.
 func (r *request) call(op *operation) {
 	c := r.newCall(op)
@@ -63,7 +78,8 @@ func (r *request) call(op *operation) {
 
 func (r *request) newCall(op *operation) *call {
 	c := &call{request: r, op: op, requestID: newID(), target: op.target(r.Params)}
-	if c.args = r.Params.Get(op.argsKey); !c.args.IsSet() {
+	c.args = r.Params.Get(op.argsKey)
+	if !c.args.IsSet() {
 		c.args = rawjson.Value{}
 	}
 	return c
@@ -75,7 +91,8 @@ func (c *call) run(steps []step) {
 	defer c.finish() // deferred, so that not even a panic loses the record
 	var refused *refusal
 	for _, step := range steps {
-		if refused = step(c); refused != nil || c.reply != nil {
+		refused = step(c)
+		if refused != nil || c.reply != nil {
 			break
 		}
 	}
@@ -87,7 +104,8 @@ func (c *call) resolve() *refusal {
 	if c.target.name == "" {
 		return malformed("The request must name what it is for, with a string in params.%s.", c.target.key)
 	}
-	if c.item = c.state.fleet.Catalog.Find(&c.viewer, c.target.list, c.target.name); c.item == nil || c.endpoint.search && c.item.Kind != policy.Tool {
+	c.item = c.state.fleet.Catalog.Find(&c.viewer, c.target.list, c.target.name)
+	if c.item == nil || c.endpoint.search && c.item.Kind != policy.Tool {
 		c.item = nil
 		return c.target.unknown()
 	}
@@ -97,7 +115,8 @@ func (c *call) resolve() *refusal {
 // authorize makes a hidden item look like one that does not exist.
 func (c *call) authorize() *refusal {
 	c.decision = c.viewer.Decide(c.item.Item)
-	if c.record.Rule = c.decision.Rule; !c.decision.Allowed {
+	c.record.Rule = c.decision.Rule
+	if !c.decision.Allowed {
 		hidden := c.target.unknown()
 		hidden.recordAs = denied
 		return hidden
@@ -105,15 +124,14 @@ func (c *call) authorize() *refusal {
 	return nil
 }
 
+// admit counts the call among those in flight, if there is room.
 func (c *call) admit() *refusal {
-	if c.counted = c.calls.take(1, int64(c.state.MaxCalls), c.tenant(), c.server()); !c.counted {
+	c.counted = c.calls.take(1, int64(c.state.MaxCalls), c.tenant(), c.server())
+	if !c.counted {
 		return refuse(overloaded, "The gateway has too many calls in flight for this tenant or server. Try again shortly.")
 	}
 	return c.era.admit(c) // last, since it uses up a ticket
 }
-
-func (v *visit) tenant() holder { return holder{name: v.identity.Tenant} }
-func (c *call) server() holder  { return holder{c.item.Server, true} }
 
 // limit counts a call once, however many rounds of questions it takes.
 func (c *call) limit() *refusal {
@@ -125,20 +143,23 @@ func (c *call) limit() *refusal {
 
 func (c *call) spend(item policy.Item, limits []*policy.Limit) *refusal {
 	permit, over := c.limiter.Admit(&c.identity.Caller, item, c.args, limits, c.began)
-	if c.permit = permit; over == nil {
+	c.permit = permit
+	if over == nil {
 		return nil
 	}
 	if over.Full {
 		return refuse(overloaded, "%s", over.Message())
 	}
 	refused := refuse(rateLimited, "%s", over.Message())
-	refused.retryAfter, c.record.Rule = over.RetryAfter, "limit: "+over.Limit.String()
+	refused.retryAfter = over.RetryAfter
+	c.record.Rule = "limit: " + over.Limit.String()
 	if c.state.RateLimitStatus != http.StatusOK {
 		refused.status = c.state.RateLimitStatus
 	}
 	return refused
 }
 
+// validate holds the arguments to the item's schema.
 func (c *call) validate() *refusal {
 	if c.args.Exists() && c.args.Kind() != '{' {
 		return refuse(invalidArguments, "The %s must be an object.", c.op.argsKey)
@@ -183,15 +204,23 @@ func (c *call) recordStart() *refusal {
 	return errAuditUnavailable
 }
 
+// forward sends the call on its trip, by way of its era, which deals with any questions.
 func (c *call) forward() *refusal {
 	sent := time.Now()
 	c.beginBackendSpan()
 	reply, err := c.op.forward(c)
 	c.endBackendSpan(reply, err)
-	if c.waited = time.Since(sent); err != nil {
+	c.waited = time.Since(sent)
+	if err != nil {
 		return c.explain(err)
 	}
 	c.reply = reply
+	c.adaptReply(reply)
+	return nil
+}
+
+// adaptReply cuts a result down to its item's limit, and on a merged endpoint gives its URIs their public form.
+func (c *call) adaptReply(reply *upstream.Reply) {
 	switch listing := c.item.Listing; {
 	case reply.Unfinished:
 	case reply.Error.Exists() && c.viewer.Scope.Merged() && c.item.Kind == policy.Resource:
@@ -202,7 +231,6 @@ func (c *call) forward() *refusal {
 	default:
 		reply.Result = c.item.Cut(reply.Result)
 	}
-	return nil
 }
 
 // finish gives back what the call holds, and writes its closing record.

@@ -32,9 +32,28 @@ func (v *visit) post() {
 		v.serveBatch(value)
 	case value.Get("method").Is(wire.Listen):
 		v.asStream(func() { v.serveMessage(value, &v.out) })
-	case !v.serveMessage(value, &v.out).outlived:
-		body.Release()
+	default:
+		r := v.serveMessage(value, &v.out)
+		if !r.outlived {
+			body.Release()
+		}
 	}
+}
+
+// serveMessage finds out which era a message belongs to, and serves it.
+func (v *visit) serveMessage(value rawjson.Value, out outlet) *request {
+	v.debug("received", value, rawjson.Value{})
+	m, malformed := wire.FromClient(value)
+	r := v.newRequest(m, out)
+	switch {
+	case malformed != nil:
+		r.turnAway(invalid(http.StatusBadRequest, malformed))
+	case v.viewer.Access == nil:
+		r.turnAway(errForbidden)
+	default:
+		r.serve()
+	}
+	return r
 }
 
 func (v *visit) readBody() (*wire.Buffer, bool) {
@@ -66,24 +85,10 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.http.Body.Read(p)
 	const free = 256 << 10
-	if b.sent += n; b.sent-b.charged >= free {
-		err, b.charged = cmp.Or(b.tab.Charge(b.sent-b.charged), err), b.sent
+	b.sent += n
+	if b.sent-b.charged >= free {
+		err = cmp.Or(b.tab.Charge(b.sent-b.charged), err)
+		b.charged = b.sent
 	}
 	return n, err
-}
-
-// serveMessage finds out which era a message belongs to, and serves it.
-func (v *visit) serveMessage(value rawjson.Value, out outlet) *request {
-	v.debug("received", value, rawjson.Value{})
-	m, malformed := wire.FromClient(value)
-	r := v.newRequest(m, out)
-	switch {
-	case malformed != nil:
-		r.turnAway(invalid(http.StatusBadRequest, malformed))
-	case v.viewer.Access == nil:
-		r.turnAway(errForbidden)
-	default:
-		r.serve()
-	}
-	return r
 }

@@ -20,37 +20,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
-// An outcome is how a call ended. Its code is the same word for the caller, the audit log and the metrics.
-type outcome struct {
-	code, layer string
-	retryable   bool
-}
-
-var (
-	succeeded     = &outcome{code: "ok"}
-	inputRequired = &outcome{code: "input_required"}
-
-	unknownCaller    = &outcome{"unauthenticated", "gateway", false}
-	forbidden        = &outcome{"forbidden", "gateway", false}
-	unknownTool      = &outcome{"unknown_tool", "gateway", false}
-	rateLimited      = &outcome{"rate_limited", "gateway", true}
-	invalidArguments = &outcome{"invalid_arguments", "gateway", false}
-	denied           = &outcome{"denied", "gateway", false}
-	approvalRequired = &outcome{"approval_required", "gateway", false}
-	auditUnavailable = &outcome{"audit_unavailable", "gateway", true}
-	overloaded       = &outcome{"overloaded", "gateway", true}
-	tooLarge         = &outcome{"too_large", "gateway", false}
-
-	unavailable    = &outcome{"unavailable", "transport", true}
-	timedOut       = &outcome{"timeout", "transport", false}
-	outcomeUnknown = &outcome{"outcome_unknown", "transport", false}
-	cancelled      = &outcome{"cancelled", "transport", false}
-
-	badResponse = &outcome{"bad_response", "protocol", false}
-	rpcError    = &outcome{"rpc_error", "protocol", false}
-	toolError   = &outcome{"tool_error", "tool", false}
-)
-
 // codeRefused is the JSON-RPC code where MCP defines none. It lies outside the reserved range, as the specification asks.
 const codeRefused = -31000
 
@@ -164,7 +133,8 @@ func (c *call) explain(err error) *refusal {
 	default:
 		r = refuse(outcomeUnknown, "The connection to the server %s was lost before it answered", server)
 	}
-	if r.cause = err; sent {
+	r.cause = err
+	if sent {
 		r.sentence += ", and the call may have run."
 	} else {
 		r.sentence += ". The call did not run."

@@ -17,8 +17,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
-// This file is all that differs when there are several replicas: a request whose state is
-// elsewhere is handed over whole, before anything is judged, counted or recorded here.
+// When there are several replicas, a request whose state is elsewhere
+// is handed over whole, before anything is judged, counted or recorded here.
 
 // self is the part of a question's id, or of a ticket, that says where its answer must come.
 func (g *Gateway) self() cluster.ID {
@@ -79,10 +79,12 @@ func (v *visit) homeOf(message rawjson.Value) (_ *handover.Peer, pinned bool) {
 		return v.router.Peer(ctx, born()), true
 	}
 	asker := v.askerOf(message)
-	if peer := v.router.Peer(ctx, asker); peer != nil || asker == v.cluster.Self() && (session == "" || v.sessions.has(session)) {
+	if peer := v.router.Peer(ctx, asker); peer != nil {
 		return peer, true
 	}
 	switch {
+	case asker == v.cluster.Self() && (session == "" || v.sessions.has(session)):
+		return nil, true
 	case session != "" && !method.Is(wire.Initialize) && (v.sessions.has(session) || born() != 0):
 		return v.router.Home(ctx, session, born), false
 	case v.needsBackendSession(message):
@@ -149,7 +151,8 @@ func (v *visit) reportLoss(message rawjson.Value, cause error) {
 		lost = refuse(tooLarge, "The gateway has no room for so large a result just now (max_buffered), and the call may have run.")
 	}
 	m, _ := wire.FromClient(message)
-	if lost.cause = cause; !m.IsRequest() {
+	lost.cause = cause
+	if !m.IsRequest() {
 		lost.status = http.StatusBadGateway
 	}
 	v.newRequest(m, &v.out).turnAway(lost)

@@ -50,23 +50,27 @@ type response struct {
 
 func (r *response) init(w http.ResponseWriter, to *http.Request) {
 	r.w, r.to = w, to
+	r.acceptsJSON, r.acceptsStream = accepted(to.Header["Accept"])
+}
+
+// accepted reads an Accept header. One that names nothing allows both.
+func accepted(header []string) (json, stream bool) {
 	unstated := true
-	for _, line := range to.Header["Accept"] {
+	for _, line := range header {
 		for part := range strings.SplitSeq(line, ",") {
 			kind, parameters, _ := strings.Cut(strings.ToLower(part), ";")
-			if kind = strings.TrimSpace(kind); kind != "" {
+			kind = strings.TrimSpace(kind)
+			if kind != "" {
 				unstated = false
 			}
 			if _, q, ok := strings.Cut(parameters, "q="); ok && strings.Trim(q, "0. ") == "" {
 				continue
 			}
-			r.acceptsJSON = r.acceptsJSON || kind == "application/json" || kind == "application/*" || kind == "*/*"
-			r.acceptsStream = r.acceptsStream || kind == "text/event-stream" || kind == "text/*" || kind == "*/*"
+			json = json || kind == "application/json" || kind == "application/*" || kind == "*/*"
+			stream = stream || kind == "text/event-stream" || kind == "text/*" || kind == "*/*"
 		}
 	}
-	if unstated {
-		r.acceptsJSON, r.acceptsStream = true, true
-	}
+	return json || unstated, stream || unstated
 }
 
 // expectBody bounds how long the client may take over a body of which it has sent so many bytes.
@@ -139,7 +143,8 @@ func (w *pacedWriter) Write(p []byte) (written int, err error) {
 			_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(allowance(len(piece))))
 		}
 		n, err := w.w.Write(piece)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}
@@ -190,15 +195,15 @@ func (r *response) flushLocked(fill func(*bufio.Writer)) bool {
 	return !r.closed
 }
 
-// A relay is the outlet of a request whose reply is one event among others on a stream.
-type relay struct{ stream *response }
+// An eventOutlet is the outlet of a request whose reply is one event among others on a stream.
+type eventOutlet struct{ stream *response }
 
-func (r relay) send(m *wire.Message) bool { return r.stream.send(m) }
-func (r relay) setHeader(_, _ string)     {}
-func (r relay) keepAlive()                { r.stream.keepAlive() }
+func (o eventOutlet) send(m *wire.Message) bool { return o.stream.send(m) }
+func (o eventOutlet) setHeader(_, _ string)     {}
+func (o eventOutlet) keepAlive()                { o.stream.keepAlive() }
 
-func (r relay) reply(_ int, m *wire.Message) {
+func (o eventOutlet) reply(_ int, m *wire.Message) {
 	if m != nil {
-		r.stream.send(m)
+		o.stream.send(m)
 	}
 }

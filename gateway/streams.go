@@ -2,14 +2,30 @@ package gateway
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
-	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 )
 
-// stand keeps a stream open until the gateway drains, the caller's token or access ends, or ctx does, which end brings about.
+// asStream serves a request that keeps its connection for as long as the client likes, if the tenant may have one more.
+func (v *visit) asStream(serve func()) {
+	if !v.streams.take(1, int64(v.state.MaxConnections), v.tenant()) {
+		v.turnBack()
+		return
+	}
+	defer v.streams.give(1, v.tenant())
+	if socketOf(v.http) != nil {
+		v.out.setHeader("Connection", "close") // as a bare stream cannot give it back
+		defer func() {
+			if v.out.endBare() {
+				v.connections.Add(-1) // net/http reports no closing of one that it has let go
+			}
+		}()
+	}
+	serve()
+}
+
+// stand keeps a stream open until the gateway drains, the caller's token or access ends, or ctx ends. end must end ctx.
 // It calls changed with the notice for each list that no longer is what the caller has seen.
 func (v *visit) stand(ctx context.Context, end func(), seen catalog.View, changed func(notice string)) {
 	ticker := time.NewTicker(keepAliveEvery)
@@ -24,7 +40,8 @@ func (v *visit) stand(ctx context.Context, end func(), seen catalog.View, change
 		if err != nil {
 			return
 		}
-		if v.state, v.viewer = nil, (catalog.Viewer{}); !v.endpoint.search { // an idle stream must not keep an old catalog alive
+		v.state, v.viewer = nil, catalog.Viewer{} // an idle stream must not keep an old catalog alive
+		if !v.endpoint.search {
 			seen = announce(seen, *s.fleet.Catalog.View(&viewer), changed)
 		}
 		select {
@@ -50,48 +67,4 @@ func announce(seen, now catalog.View, changed func(notice string)) catalog.View 
 		}
 	}
 	return now
-}
-
-// standFor keeps the visit's response open as a member's standing stream, which begins with the text given.
-func (v *visit) standFor(m *member, opening string) {
-	ctx, end := context.WithCancel(v.http.Context())
-	defer end()
-	defer context.AfterFunc(m.life, end)()
-	seen := m.hold(&v.out, end)
-	defer m.letGo(&v.out)
-	// A list that changed between its reading and now is announced at once.
-	for list, digest := range v.state.fleet.Catalog.View(&v.viewer) {
-		if seen[list] == (catalog.Digest{}) {
-			seen[list] = digest
-		}
-	}
-	if v.out.sendText(opening) {
-		v.stand(ctx, end, seen, func(notice string) { v.out.send(&wire.Message{Method: notice}) })
-	}
-}
-
-// inSession runs do for the caller's member of the request's session, or says that there is none.
-func (v *visit) inSession(do func(*member)) {
-	m := v.sessions.join(v.sessionID(), v.identity.CallerID)
-	if m == nil {
-		v.reject(http.StatusNotFound, "%s", errNoSession.sentence)
-		return
-	}
-	defer v.sessions.leave(m)
-	do(m)
-}
-
-func (v *visit) openStream() {
-	v.inSession(func(m *member) {
-		defer v.out.reply(http.StatusOK, nil)
-		v.standFor(m, keepAliveText)
-	})
-}
-
-func (v *visit) endSession() {
-	v.inSession(func(m *member) {
-		v.noteEnd(m)
-		v.sessions.end(m)
-		v.out.w.WriteHeader(http.StatusNoContent)
-	})
 }

@@ -35,7 +35,8 @@ func (t *tally) add(caller policy.CallerID, change int) bool {
 	if t.byCaller == nil {
 		t.byCaller = make(map[policy.CallerID]int)
 	}
-	if t.byCaller[caller] = count; count == 0 {
+	t.byCaller[caller] = count
+	if count == 0 {
 		delete(t.byCaller, caller)
 	}
 	return true
@@ -61,7 +62,8 @@ func (r *request) subscribe(life context.Context, deliver func(params rawjson.Va
 	life, stop = context.WithCancel(life)
 	c = r.newCall(subscribe)
 	c.subscription = &subscription{Gateway: r.Gateway, identity: r.identity, endpoint: r.endpoint, uri: c.target.name, life: life, deliver: deliver}
-	if c.run(pipeline); c.outcome() != succeeded {
+	c.run(pipeline)
+	if c.outcome() != succeeded {
 		stop()
 		return c, nil
 	}
@@ -123,7 +125,8 @@ func (s *subscription) renew() *upstream.Subscription {
 		call.Item = item
 		ctx, cancel := context.WithTimeout(s.life, item.Timeout)
 		standing, err := state.fleet.Subscribe(ctx, &call)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			s.Notify(wire.ResourceUpdated, call.Params) // it may have changed meanwhile
 			return standing
 		}
@@ -170,7 +173,8 @@ func (s *subscription) enqueue(params rawjson.Value) {
 	if len(s.backlog) == maxBacklog {
 		return
 	}
-	if s.backlog = append(s.backlog, params); len(s.backlog) == 1 {
+	s.backlog = append(s.backlog, params)
+	if len(s.backlog) == 1 {
 		go s.deliverBacklog()
 	}
 }

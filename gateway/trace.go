@@ -73,7 +73,8 @@ func (c *call) carryTrace(to *fleet.Call) {
 	to.Params = wire.WithoutMeta(to.Params, traceState)
 	for _, key := range [...]string{traceParent, traceState} {
 		if value := carried[key]; value != "" {
-			to.Params, to.Passed = wire.SetMeta(to.Params, key, rawjson.String(value)), append(to.Passed, upstream.Field{Name: key, Value: value})
+			to.Params = wire.SetMeta(to.Params, key, rawjson.String(value))
+			to.Passed = append(to.Passed, upstream.Field{Name: key, Value: value})
 		}
 	}
 }

@@ -39,13 +39,8 @@ type trip struct {
 
 // newTrip readies the call for its backend, and starts its clock. The trip must be ended.
 func (c *call) newTrip(parent context.Context) *trip {
-	params := wire.WithoutMeta(c.Params, wire.MetaVersion, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel)
-	params = c.target.rename(params.Without("inputResponses", "requestState", "task"), c.item.BackendName)
-	if c.op.isTool() && !c.args.Exists() {
-		params = params.Set("arguments", rawjson.Object()) // Spring AI fails without
-	}
 	t := &trip{snapshot: c.state.fleet, round: c.request, deadline: time.Now().Add(c.item.Timeout), Call: fleet.Call{
-		Request: upstream.Request{Method: c.op.method, Params: params, Mirrors: c.item.Mirrors, Abilities: c.abilities, Level: c.level},
+		Request: upstream.Request{Method: c.op.method, Params: c.backendParams(), Mirrors: c.item.Mirrors, Abilities: c.abilities, Level: c.level},
 		Item:    c.item, Party: fleet.Party{Caller: c.identity.CallerID}, Roles: c.viewer.Access.Roles(), Token: c.identity.Token, RequestID: c.requestID,
 	}}
 	t.Peer = t
@@ -65,6 +60,16 @@ func (c *call) newTrip(parent context.Context) *trip {
 	t.timer = time.AfterFunc(min(c.item.Timeout, keepAliveEvery), t.tick)
 	c.trip = t
 	return t
+}
+
+// backendParams returns the call's params under the backend's name for the item, less what was meant for the gateway.
+func (c *call) backendParams() rawjson.Value {
+	params := wire.WithoutMeta(c.Params, wire.MetaVersion, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel)
+	params = c.target.rename(params.Without("inputResponses", "requestState", "task"), c.item.BackendName)
+	if c.op.isTool() && !c.args.Exists() {
+		params = params.Set("arguments", rawjson.Object()) // Spring AI fails without
+	}
+	return params
 }
 
 func (t *trip) send() (*upstream.Reply, error) { return t.snapshot.Call(t.ctx, &t.Call) }

@@ -19,17 +19,20 @@ var errBadTicket = malformed("The requestState is not valid for this call: it is
 
 // resume takes up a call where its last round ended, if it has had one.
 func (modern) resume(c *call) *refusal {
-	if answers := c.Params.Get("inputResponses"); answers.IsSet() && (answers.Kind() != '{' || slices.ContainsFunc(answers.Members(), isNoAnswer)) {
+	answers := c.Params.Get("inputResponses")
+	if answers.IsSet() && (answers.Kind() != '{' || slices.ContainsFunc(answers.Members(), isNoAnswer)) {
 		return malformed("params.inputResponses must be an object, and so must each answer in it.")
 	}
 	ticket := c.Params.Get("requestState")
 	if !ticket.IsSet() {
 		return nil
 	}
-	var ok bool
-	if c.earlier, ok = c.tickets.redeem(strings.TrimPrefix(ticket.Text(), c.self().String()+"."), c.binding()); !ok {
+	sealed := strings.TrimPrefix(ticket.Text(), c.self().String()+".")
+	earlier, ok := c.tickets.redeem(sealed, c.binding())
+	if !ok {
 		return errBadTicket
 	}
+	c.earlier = earlier
 	return nil
 }
 
@@ -37,10 +40,12 @@ func isNoAnswer(m rawjson.Member) bool { return m.Value.Kind() != '{' }
 
 // suspend ends a round with questions.
 func (modern) suspend(c *call, reply *upstream.Reply, next progress) (*upstream.Reply, error) {
-	if next.Rounds++; next.Rounds > maxRounds {
+	next.Rounds++
+	if next.Rounds > maxRounds {
 		return nil, errEndlessQuestions
 	}
-	reply.Unfinished, reply.State = true, rawjson.String(c.self().String()+"."+c.tickets.issue(c.identity.CallerID, next, c.binding()))
+	ticket := c.tickets.issue(c.identity.CallerID, next, c.binding())
+	reply.Unfinished, reply.State = true, rawjson.String(c.self().String()+"."+ticket)
 	return reply, nil
 }
 

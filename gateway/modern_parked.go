@@ -38,7 +38,10 @@ type openQuestion struct {
 }
 
 func park(g *Gateway, t *trip) *parked {
-	p := &parked{trip: t, log: g.audit, asked: make(chan struct{}, 1), done: make(chan struct{}), over: make(chan struct{}), err: upstream.ErrInterrupted}
+	p := &parked{
+		trip: t, log: g.audit, err: upstream.ErrInterrupted,
+		asked: make(chan struct{}, 1), done: make(chan struct{}), over: make(chan struct{}),
+	}
 	t.ask = p.ask
 	go func() {
 		defer close(p.done)
@@ -53,7 +56,8 @@ func (p *parked) ask(ctx context.Context, method string, params rawjson.Value) (
 	q := &openQuestion{question: questionOf(method, params), answered: make(chan rawjson.Value, 1)}
 	p.mu.Lock()
 	p.count++
-	q.key, p.open = "q"+strconv.Itoa(p.count), append(p.open, q)
+	q.key = "q" + strconv.Itoa(p.count)
+	p.open = append(p.open, q)
 	p.mu.Unlock()
 	defer p.take(func(other *openQuestion) bool { return other == q })
 	select {
@@ -129,7 +133,8 @@ func (p *parked) end(cause error) {
 	p.trip.cancel(cause)
 	<-p.done
 	p.leave.Do(func() {
-		if close(p.over); errors.Is(cause, errNoAnswer) && p.last.Load() != nil {
+		close(p.over)
+		if errors.Is(cause, errNoAnswer) && p.last.Load() != nil {
 			p.recordAbandoned()
 		}
 	})
@@ -141,7 +146,8 @@ func (p *parked) recordAbandoned() {
 	if p.err == nil {
 		outcome = outcomeOf(p.reply)
 	}
-	r.Event, r.Outcome, r.Instance, r.Args, r.Context = audit.CallAbandoned, outcome.code, p.trip.Instance, nil, nil
+	r.Event, r.Outcome, r.Instance = audit.CallAbandoned, outcome.code, p.trip.Instance
+	r.Args, r.Context = nil, nil
 	p.log.Conclude(&r)
 }
 

@@ -26,11 +26,13 @@ func (v *visit) serveBatch(batch rawjson.Value) {
 		defer v.sessions.leave(m)
 		version, abilities = cmp.Or(version, m.terms().version), m.terms().abilities
 	}
-	switch refused := v.checkBatch(parts, version); {
+	refused := v.checkBatch(parts, version)
+	sendsAhead := abilities&wire.Answers != 0 || slices.ContainsFunc(parts, wantsProgress)
+	switch {
 	case refused != nil:
 		v.refuseBatch(parts, refused)
-	case v.out.acceptsStream && (!v.out.acceptsJSON || abilities&wire.Answers != 0 || slices.ContainsFunc(parts, wantsProgress)):
-		v.serveParts(parts, m, relay{&v.out})
+	case v.out.acceptsStream && (sendsAhead || !v.out.acceptsJSON):
+		v.serveParts(parts, m, eventOutlet{&v.out})
 		v.out.reply(http.StatusAccepted, nil)
 	default:
 		array := &arrayOutlet{response: &v.out}
@@ -62,7 +64,7 @@ func (v *visit) checkBatch(parts []rawjson.Value, version string) *refusal {
 // refuseBatch records each call in the batch, and answers once for them all.
 func (v *visit) refuseBatch(parts []rawjson.Value, refused *refusal) {
 	for _, part := range parts {
-		v.refusePart(part, refused, relay{&response{closed: true}})
+		v.refusePart(part, refused, eventOutlet{&response{closed: true}})
 	}
 	v.out.reply(refused.status, refused.message(noID, ""))
 }

@@ -36,7 +36,10 @@ func (g *Gateway) newSessionID(opener policy.CallerID, agreed *terms) string {
 	if g.cluster == nil {
 		return rand.Text()
 	}
-	return g.cluster.SealJSON(passportPurpose, passport{g.cluster.Self(), time.Now().Unix(), opener, agreed.version, agreed.abilities, agreed.clientName})
+	return g.cluster.SealJSON(passportPurpose, passport{
+		Born: g.cluster.Self(), Issued: time.Now().Unix(), Opener: opener,
+		Version: agreed.version, Abilities: agreed.abilities, Client: agreed.clientName,
+	})
 }
 
 func (g *Gateway) passportOf(sessionID string) (p passport, valid bool) {
@@ -54,8 +57,7 @@ func (v *visit) adopt() {
 	}
 	if !v.sessions.has(id) {
 		p, valid := v.passportOf(id)
-		// One of our own that is not here has ended, unless we let go of it in leaving.
-		if !valid || p.Born == v.cluster.Self() && !v.cluster.IsLeaving() || v.cluster.Get(v.life, endedKey(id), new(bool)) {
+		if !valid || v.hasEnded(id, p) {
 			return
 		}
 		v.sessions.adopt(id, p.Opener, &terms{p.Version, p.Abilities, p.Client})
@@ -66,6 +68,11 @@ func (v *visit) adopt() {
 			m.restored.Do(func() { v.restore(m) })
 		}
 	}
+}
+
+// hasEnded is for a session that is not here. One of our own has, unless we let go of it in leaving.
+func (g *Gateway) hasEnded(id string, p passport) bool {
+	return p.Born == g.cluster.Self() && !g.cluster.IsLeaving() || g.cluster.Get(g.life, endedKey(id), new(bool))
 }
 
 func endedKey(sessionID string) string { return "ended " + sessionID }
@@ -98,7 +105,8 @@ func (g *Gateway) shareWishes(m *member) {
 	w, size := wishes{Level: m.level.Load()}, 0
 	for _, uri := range m.subscribed() {
 		if size+len(uri) <= maxWishes {
-			w.URIs, size = append(w.URIs, uri), size+len(uri)
+			w.URIs = append(w.URIs, uri)
+			size += len(uri)
 		}
 	}
 	m.shared.Store(true)
@@ -137,7 +145,10 @@ func (v *visit) restore(m *member) {
 		m.keepSubscription(uri, stop) // at once, so that the client can end it
 		owed[i] = owedSubscription{uri, life}
 	}
-	later := &visit{Gateway: v.Gateway, endpoint: v.endpoint, http: v.http.Clone(m.life), identity: v.identity, hop: v.hop, out: response{closed: true}, tab: tab{settled: true}}
+	later := &visit{
+		Gateway: v.Gateway, endpoint: v.endpoint, http: v.http.Clone(m.life), identity: v.identity, hop: v.hop,
+		out: response{closed: true}, tab: tab{settled: true},
+	}
 	go later.resubscribe(m, owed)
 }
 
@@ -150,7 +161,8 @@ type owedSubscription struct {
 func (v *visit) resubscribe(m *member, owed []owedSubscription) {
 	defer v.contain()
 	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
-		if owed = slices.DeleteFunc(owed, func(s owedSubscription) bool { return v.settle(m, s) }); len(owed) == 0 {
+		owed = slices.DeleteFunc(owed, func(s owedSubscription) bool { return v.trySubscribing(m, s) })
+		if len(owed) == 0 {
 			return
 		}
 		select {
@@ -163,11 +175,12 @@ func (v *visit) resubscribe(m *member, owed []owedSubscription) {
 	}
 }
 
-// settle takes a subscription through the pipeline as if the client had asked again, and reports false if that may work later.
-func (v *visit) settle(m *member, s owedSubscription) bool {
+// trySubscribing takes a subscription through the pipeline as if the client had asked again, and reports false if that may work later.
+func (v *visit) trySubscribing(m *member, s owedSubscription) bool {
 	var err error
 	v.state, v.began = v.Gateway.state.Load(), time.Now()
-	if v.viewer, err = v.state.viewerOf(v.identity, v.endpoint); err != nil || s.life.Err() != nil {
+	v.viewer, err = v.state.viewerOf(v.identity, v.endpoint)
+	if err != nil || s.life.Err() != nil {
 		return true
 	}
 	r := &request{visit: v, out: &v.out, era: legacy{}, ctx: v.life, member: m, abilities: m.terms().abilities, clientName: m.terms().clientName}

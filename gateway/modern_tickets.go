@@ -107,7 +107,8 @@ func (o *ticketOffice) redeem(text string, binding []byte) (progress, bool) {
 
 func (o *ticketOffice) closeLocked(number serial, t *ticket) {
 	t.lapse.Stop()
-	if o.byCaller[t.caller] = slices.DeleteFunc(o.byCaller[t.caller], func(other serial) bool { return other == number }); len(o.byCaller[t.caller]) == 0 {
+	o.byCaller[t.caller] = slices.DeleteFunc(o.byCaller[t.caller], func(other serial) bool { return other == number })
+	if len(o.byCaller[t.caller]) == 0 {
 		delete(o.byCaller, t.caller)
 	}
 	if p := t.progress.parked; p != nil && !t.redeemed {

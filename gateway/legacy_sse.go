@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"net/http"
-	"runtime/debug"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
@@ -21,7 +20,8 @@ func (v *visit) openOldStream() {
 	defer v.sessions.end(m)
 	defer v.out.reply(http.StatusOK, nil)
 	late := v.isDraining()
-	v.standFor(m, "event: endpoint\ndata: "+v.state.prefix+messagePath+"?"+sessionParameter+"="+m.session.id+"\n\n")
+	address := v.state.prefix + messagePath + "?" + sessionParameter + "=" + m.session.id
+	v.standFor(m, "event: endpoint\ndata: "+address+"\n\n")
 	// The replies to calls in flight have no other way out. A client that came late gets its handshake, and the time that is left.
 	isNeeded := func() bool { return v.sessions.isBusy(m.session) || late && v.sessions.reachable.Err() == nil }
 	for v.isDraining() && v.out.isOpen() && isNeeded() {
@@ -35,9 +35,8 @@ func (v *visit) postToOldStream(value rawjson.Value) {
 		v.reject(http.StatusMethodNotAllowed, "This is the old HTTP+SSE transport, which begins with a GET. Streamable HTTP is at /mcp.")
 		return
 	}
-	m := v.sessions.join(v.sessionID(), v.identity.CallerID)
+	m := v.joinSession()
 	if m == nil {
-		v.reject(http.StatusNotFound, "%s", errNoSession.sentence)
 		return
 	}
 	serve := func(out outlet) {
@@ -61,13 +60,6 @@ func (v *visit) postToOldStream(value rawjson.Value) {
 		defer v.tab.settle()
 		defer func() { <-m.session.pending }()
 		defer v.contain()
-		serve(relay{m.session.stream})
+		serve(eventOutlet{m.session.stream})
 	}()
-}
-
-// contain keeps a panic in a goroutine of one request from ending the process, as net/http does for its own.
-func (g *Gateway) contain() {
-	if cause := recover(); cause != nil {
-		g.log.Error("panic while serving a request", "cause", cause, "stack", string(debug.Stack()))
-	}
 }

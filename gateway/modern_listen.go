@@ -27,7 +27,8 @@ func (modern) listen(r *request) {
 	stream := &listening{id: r.ID.Clone(), out: r.out}
 	granted, wanted := rawjson.Object(), make(map[string]bool)
 	for _, f := range filterKeys {
-		if wanted[f.notice] = filter.Get(f.key).IsTrue() && !r.endpoint.search; wanted[f.notice] {
+		if filter.Get(f.key).IsTrue() && !r.endpoint.search {
+			wanted[f.notice] = true
 			granted = granted.Set(f.key, rawjson.Bool(true))
 		}
 	}
@@ -41,7 +42,8 @@ func (modern) listen(r *request) {
 			stream.send(notice, rawjson.Value{})
 		}
 	})
-	r.reply(http.StatusOK, &wire.Message{ID: r.ID, Result: wire.SetMeta(rawjson.Object().Set("resultType", finished), wire.MetaSubscription, r.ID)})
+	farewell := wire.SetMeta(rawjson.Object().Set("resultType", finished), wire.MetaSubscription, r.ID)
+	r.reply(http.StatusOK, &wire.Message{ID: r.ID, Result: farewell})
 }
 
 // listening is the stream of one subscriptions/listen. Its acknowledgement must come first, so an update before that waits.

@@ -148,7 +148,8 @@ func (m *member) ask(ctx context.Context, send func(*wire.Message) bool, method 
 	ctx, cancel := context.WithTimeoutCause(ctx, questionTimeout, errNoAnswer)
 	defer cancel()
 	// The id names this replica, where the answer must come even if the session has moved on.
-	id, answered := int64(m.session.table.home)<<32|int64(lastQuestion.Add(1)), make(chan wire.Message, 1)
+	id := int64(m.session.table.home)<<32 | int64(lastQuestion.Add(1))
+	answered := make(chan wire.Message, 1)
 	m.mu.Lock()
 	if m.questions == nil {
 		m.questions = make(map[int64]chan wire.Message)
@@ -201,7 +202,8 @@ func (m *member) keepSubscription(uri string, stop func()) {
 	if before := m.subscriptions[uri]; before != nil {
 		before()
 	}
-	if delete(m.subscriptions, uri); stop != nil {
+	delete(m.subscriptions, uri)
+	if stop != nil {
 		if m.subscriptions == nil {
 			m.subscriptions = make(map[string]func())
 		}

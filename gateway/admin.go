@@ -60,16 +60,6 @@ func Rights() []policy.Right {
 	return []policy.Right{policy.RightView, policy.RightApprove, policy.RightManage}
 }
 
-// LayerOf says whose fault an outcome is: gateway, transport, protocol or tool. It is empty for a success.
-func LayerOf(code string) string {
-	for _, o := range [...]*outcome{succeeded, inputRequired, unavailable, timedOut, outcomeUnknown, cancelled, badResponse, rpcError, toolError} {
-		if o.code == code {
-			return o.layer
-		}
-	}
-	return denied.layer
-}
-
 // Policy returns the policy in force.
 func (g *Gateway) Policy() *policy.Policy { return g.state.Load().policy }
 

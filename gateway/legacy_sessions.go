@@ -69,7 +69,10 @@ type seat struct {
 }
 
 func newSessionTable(g *Gateway) *sessionTable {
-	t := &sessionTable{newID: g.newSessionID, home: g.self(), gone: g.dismiss, handingOn: g.isHandingOn, byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List)}
+	t := &sessionTable{
+		newID: g.newSessionID, home: g.self(), gone: g.dismiss, handingOn: g.isHandingOn,
+		byID: make(map[string]*session), byCaller: make(map[policy.CallerID]*list.List),
+	}
 	t.reachable, t.hangUp = context.WithCancel(g.life)
 	t.ended, _ = simplelru.NewLRU[string, struct{}](maxMembers, nil)
 	return t
@@ -141,7 +144,8 @@ func (t *sessionTable) leave(m *member) {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if m.seat.users--; m.seat.users > 0 {
+	m.seat.users--
+	if m.seat.users > 0 {
 		return
 	}
 	if m.seat.removed {
@@ -153,7 +157,8 @@ func (t *sessionTable) leave(m *member) {
 		own = list.New()
 		t.byCaller[m.party.Caller] = own
 	}
-	m.seat.idleSince, m.seat.inAll, m.seat.inOwner = now, t.idle.PushBack(m), own.PushBack(m)
+	m.seat.idleSince = now
+	m.seat.inAll, m.seat.inOwner = t.idle.PushBack(m), own.PushBack(m)
 	if own.Len() > maxMembersPerCaller {
 		t.removeLocked(own.Front().Value.(*member))
 	}
@@ -168,7 +173,8 @@ func (t *sessionTable) unqueueLocked(m *member) {
 	}
 	own := t.byCaller[m.party.Caller]
 	t.idle.Remove(m.seat.inAll)
-	if own.Remove(m.seat.inOwner); own.Len() == 0 {
+	own.Remove(m.seat.inOwner)
+	if own.Len() == 0 {
 		delete(t.byCaller, m.party.Caller)
 	}
 	m.seat.inAll, m.seat.inOwner = nil, nil
@@ -181,8 +187,10 @@ func (t *sessionTable) removeLocked(m *member) {
 	m.seat.removed = true
 	t.count--
 	t.unqueueLocked(m)
-	if delete(m.session.members, m.party.Caller); len(m.session.members) == 0 {
-		if delete(t.byID, m.session.id); m.session.adopted && !t.handingOn() {
+	delete(m.session.members, m.party.Caller)
+	if len(m.session.members) == 0 {
+		delete(t.byID, m.session.id)
+		if m.session.adopted && !t.handingOn() {
 			t.ended.Add(m.session.label, struct{}{})
 		}
 	}
@@ -229,4 +237,17 @@ func (t *sessionTable) isBusy(s *session) bool {
 		users += m.seat.users
 	}
 	return users > 1
+}
+
+func (g *Gateway) expireSessions() {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			g.sessions.expire(now.Add(-g.state.Load().SessionTimeout))
+		case <-g.life.Done():
+			return
+		}
+	}
 }

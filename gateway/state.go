@@ -1,0 +1,67 @@
+package gateway
+
+import (
+	"errors"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/fleet"
+	"github.com/mcpgateway/mcp-gateway/policy"
+)
+
+// state is all that a request is judged by. A request reads it once; a change swaps in another.
+type state struct {
+	*settings
+	auth          *auth.Authenticator
+	policy, trial *policy.Policy
+	backends      *fleet.Settings
+	fleet         *fleet.Snapshot
+	// replaced is closed when the next state is in place.
+	replaced chan struct{}
+}
+
+func (c Config) prepare(before *state) (*state, error) {
+	if c.Auth == nil || c.Policy == nil {
+		return nil, errors.New("a gateway needs a way to authenticate and a policy")
+	}
+	settings, err := c.Options.compile()
+	if err != nil {
+		return nil, err
+	}
+	backends, err := fleet.Prepare(c.Options.Backends, c.Policy.TenantsThatReach, before.backends)
+	if err != nil {
+		return nil, err
+	}
+	return &state{
+		settings: settings, auth: c.Auth, policy: c.Policy, trial: c.Trial,
+		backends: backends, fleet: before.fleet, replaced: make(chan struct{}),
+	}, nil
+}
+
+// Reload puts a new configuration in force, whole or not at all. Sessions, health and counts live on.
+func (g *Gateway) Reload(c Config) error {
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	next, err := c.prepare(g.state.Load())
+	if err != nil {
+		return err
+	}
+	g.swapLocked(next)
+	g.fleet.Apply(next.backends)
+	return nil
+}
+
+func (g *Gateway) publish(snapshot *fleet.Snapshot) {
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	next := *g.state.Load()
+	next.fleet, next.replaced = snapshot, make(chan struct{})
+	g.swapLocked(&next)
+}
+
+func (g *Gateway) swapLocked(next *state) {
+	before := g.state.Swap(next)
+	close(before.replaced)
+	if next.fleet.Ready && (!before.fleet.Ready || next.policy != before.policy || next.fleet.Catalog != before.fleet.Catalog) {
+		g.reviewLocked(next)
+	}
+}
