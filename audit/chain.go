@@ -78,7 +78,8 @@ func (c *chain) advance(head logfile.Head, size int) {
 func (c *chain) salvage(written []byte) (whole int) {
 	for line := range bytes.Lines(written) {
 		text, ended := bytes.CutSuffix(line, []byte{'\n'})
-		if c.torn = !ended; ended {
+		c.torn = !ended
+		if ended {
 			c.advance(logfile.Head{Seq: c.head.Seq + 1, Hash: logfile.Sum(text)}, len(line))
 			whole++
 		}

@@ -145,7 +145,8 @@ func (l *Log) submit(r *Record, keep bool) error {
 	if place >= b.written {
 		err = b.err
 	}
-	if b.collected++; b.collected == len(b.entries) && b.reset() {
+	b.collected++
+	if b.collected == len(b.entries) && b.reset() {
 		l.spare = b
 	}
 	return err
@@ -153,7 +154,8 @@ func (l *Log) submit(r *Record, keep bool) error {
 
 func (l *Log) flushLocked() {
 	next := l.spare
-	if l.spare = nil; next == nil {
+	l.spare = nil
+	if next == nil {
 		next = new(batch)
 	}
 	l.queueMu.Lock()

@@ -151,7 +151,8 @@ func (t *tally) add(value string) {
 	if *t == nil {
 		*t = tally{}
 	}
-	if value = own(value); (*t)[value] == 0 && len(*t) >= maxTallied {
+	value = own(value)
+	if (*t)[value] == 0 && len(*t) >= maxTallied {
 		value = "others"
 	}
 	(*t)[value]++

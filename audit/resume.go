@@ -58,7 +58,8 @@ func findEnd(dir string) (ending, error) {
 	torn := 0
 	for _, f := range slices.Backward(files) {
 		end, size, err := mendFile(f)
-		if end.torn += torn; err != nil || size > 0 {
+		end.torn += torn
+		if err != nil || size > 0 {
 			return end, err
 		}
 		if err := os.Remove(f.Path); err != nil {

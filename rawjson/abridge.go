@@ -1,8 +1,6 @@
 package rawjson
 
-import (
-	"bytes"
-)
+import "bytes"
 
 // Most of a large message is a few long strings, which the decoder would read a byte at a time. So their
 // content is checked here, several times faster, and the decoder gets an outline in which each is cut short.
@@ -40,7 +38,8 @@ func (s *scanner) abridge() bool {
 		// A key stays whole, or a repeated one could pass for two.
 		if run >= shortestCut && endsValue(text[end:]) {
 			s.outline = append(append(s.outline, text[copied:start]...), 'x')
-			s.cuts, copied = append(s.cuts, cut{len(s.outline), end - len(s.outline)}), end
+			s.cuts = append(s.cuts, cut{at: len(s.outline), removed: end - len(s.outline)})
+			copied = end
 			end -= probeEvery - probeEvery/4 // the next string is often long too
 		}
 		start = end

@@ -25,10 +25,14 @@ func AppendAsString(dst, text []byte) []byte {
 			plain = bits.TrailingZeros64(marks) / word
 		}
 		c := text[plain]
-		if text, n = text[plain+1:], n+plain; escapeLetter[c] != 0 {
-			out[n], c, n = '\\', escapeLetter[c], n+1
+		text, n = text[plain+1:], n+plain
+		if escapeLetter[c] != 0 {
+			out[n] = '\\'
+			c = escapeLetter[c]
+			n++
 		}
-		out[n], n = c, n+1
+		out[n] = c
+		n++
 	}
 	return append(out[:n], '"')
 }

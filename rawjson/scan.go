@@ -92,7 +92,8 @@ func newScanner(text []byte) *scanner {
 
 func (s *scanner) begin(input []byte, o Options) {
 	clear(s.pending)
-	s.input, s.maxDepth, s.pending, s.passed = *bytes.NewBuffer(input), 0, s.pending[:0], 0
+	s.input, s.pending = *bytes.NewBuffer(input), s.pending[:0]
+	s.maxDepth, s.passed = 0, 0
 	if o.MaxDepth > 0 && mayNestDeeper(input, o.MaxDepth) {
 		s.maxDepth = o.MaxDepth
 	}
@@ -105,7 +106,8 @@ func (s *scanner) release() {
 		return
 	}
 	clear(s.pending)
-	s.text, s.input, s.pending, s.cuts = nil, bytes.Buffer{}, s.pending[:0], s.cuts[:0]
+	s.text, s.input = nil, bytes.Buffer{}
+	s.pending, s.cuts = s.pending[:0], s.cuts[:0]
 	s.decoder.Reset(&s.input)
 	scanners.Put(s)
 }
@@ -121,11 +123,17 @@ func (s *scanner) value(levels int) (Value, error) {
 		return s.array()
 	}
 	raw, err := s.decoder.ReadValue()
-	if left := s.maxDepth - s.decoder.StackDepth(); err == nil && s.maxDepth > 0 && roles[raw[0]] == opener && mayNestDeeper(raw, left) && nestsDeeper(raw, left) {
+	if err == nil && s.maxDepth > 0 && s.isTooDeep(raw) {
 		err = ErrTooDeep
 	}
 	start := s.inText(int(s.decoder.InputOffset()) - len(raw))
 	return Raw(s.text[start:s.offset()]), err
+}
+
+// isTooDeep judges the value that has just been read.
+func (s *scanner) isTooDeep(raw []byte) bool {
+	left := s.maxDepth - s.decoder.StackDepth()
+	return roles[raw[0]] == opener && mayNestDeeper(raw, left) && nestsDeeper(raw, left)
 }
 
 func (s *scanner) object(levels int) (Value, error) {

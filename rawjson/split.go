@@ -30,7 +30,8 @@ func (v Value) Children() iter.Seq2[Value, Value] {
 			if kind == '{' {
 				key, rest = cutValue(rest)
 			}
-			if value, rest = cutValue(rest); !yield(key, value) {
+			value, rest = cutValue(rest)
+			if !yield(key, value) {
 				return
 			}
 		}

@@ -91,11 +91,14 @@ func stringRun(text []byte) int {
 	}
 	for i, c := range rest {
 		before := state & stateMask
-		if state = byteSteps[c].from(before); state&stateMask == stopped && before == inString {
-			return len(text) - len(rest) + i
-		} else if state&stateMask == stopped {
-			break
+		state = byteSteps[c].from(before)
+		if state&stateMask != stopped {
+			continue
 		}
+		if before != inString {
+			return -1
+		}
+		return len(text) - len(rest) + i
 	}
 	return -1
 }

@@ -90,8 +90,11 @@ func (s *Snapshot) route(ctx context.Context, c *Call, do func(upstream.Session)
 		return nil, ErrNoInstance
 	}
 	credential, err := r.connection.credentials.Header(ctx, c.Caller.Tenant, c.Token)
-	header := append(append(make([]upstream.Field, 0, 4+len(c.Passed)+len(credential)), c.Passed...), upstream.Field{Name: "X-Request-Id", Value: c.RequestID})
-	if c.Header, err = withCredential(r.identify(header, c.Caller, c.Roles), credential, err); err != nil {
+	header := make([]upstream.Field, 0, 4+len(c.Passed)+len(credential))
+	header = append(header, c.Passed...)
+	header = append(header, upstream.Field{Name: "X-Request-Id", Value: c.RequestID})
+	header = r.identify(header, c.Caller, c.Roles)
+	if c.Header, err = withCredential(header, credential, err); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoInstance, err)
 	}
 	slot, err := r.tryInstances(ctx, c, do)
@@ -112,7 +115,8 @@ func (r *release) tryInstances(ctx context.Context, c *Call, do func(upstream.Se
 		} else if err != nil {
 			return nil, err
 		}
-		switch last = slot.try(ctx, c, do); {
+		last = slot.try(ctx, c, do)
+		switch {
 		case last == nil:
 			return slot, nil
 		case c.Sent || ctx.Err() != nil:
@@ -136,7 +140,7 @@ func (r *release) take(ctx context.Context, c *Call, suits func(*instance) bool)
 
 var errBecameStateful = errors.New("the backend now keeps sessions")
 
-// try makes one attempt, and notes what it says of the instance's health. It gives the slot back unless it succeeds.
+// try makes one attempt. It gives the slot back unless it succeeds.
 func (s *slot) try(ctx context.Context, c *Call, do func(upstream.Session) error) error {
 	i := s.instance
 	c.Instance = i.address
@@ -150,11 +154,25 @@ func (s *slot) try(ctx context.Context, c *Call, do func(upstream.Session) error
 	if bad, ok := errors.AsType[*upstream.BadResponse](err); ok && !unopened { // a handshake's error is shared, and never quoted
 		bad.Body = i.quotable(bad.Body)
 	}
-	c.Sent = c.Sent || !unopened && !errors.Is(err, upstream.ErrNotSent) && !errors.Is(err, upstream.ErrSessionLost) && !errors.Is(err, errBecameStateful)
+	if !unopened && mayHaveArrived(err) {
+		c.Sent = true
+	}
+	i.noteHealth(ctx, c.status, err)
+	if err != nil {
+		s.giveBack()
+	}
+	return err
+}
 
+func mayHaveArrived(err error) bool {
+	return !errors.Is(err, upstream.ErrNotSent) && !errors.Is(err, upstream.ErrSessionLost) && !errors.Is(err, errBecameStateful)
+}
+
+// noteHealth acts on what an attempt says of the instance. status is that of a REST service's reply, or zero.
+func (i *instance) noteHealth(ctx context.Context, status int, err error) {
 	outcome, cause := judge(ctx, err), err
-	if err == nil && isUnwell(c.status) {
-		outcome, cause = loadbalance.Failed, &upstream.BadResponse{Status: c.status}
+	if err == nil && isUnwell(status) {
+		outcome, cause = loadbalance.Failed, &upstream.BadResponse{Status: status}
 	}
 	if i.member.Done(outcome) {
 		i.fleet.Log.Warn("an instance is ejected, as its calls keep failing", "server", i.server, "instance", i.address, "error", i.safe(cause.Error()))
@@ -165,10 +183,6 @@ func (s *slot) try(ctx context.Context, c *Call, do func(upstream.Session) error
 	if outcome == loadbalance.Failed || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 		signal(i.nudge) // a probe tells a slow tool from a frozen instance
 	}
-	if err != nil {
-		s.giveBack()
-	}
-	return err
 }
 
 // judge says what a call's end shows of the instance. A tool's own error is not ill health.

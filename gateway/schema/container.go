@@ -58,7 +58,8 @@ func (r *run) require(members []rawjson.Member, names []string, given string) ve
 		if r.done(result) || r.has(members, name) {
 			continue
 		}
-		if result = invalid; r.explain {
+		result = invalid
+		if r.explain {
 			r.path = append(r.path, fieldStep(name))
 			if given == "" {
 				r.fail("is required")
@@ -87,7 +88,8 @@ func (r *run) checkDependents(s *jsonschema.Schema, v rawjson.Value, hops int, c
 func (r *run) checkMember(s *jsonschema.Schema, m rawjson.Member, i int, covered marks) verdict {
 	result, at, described := valid, step{m.Key, i}, invalid
 	if s.PropertyNames != nil {
-		if result = r.try(s.PropertyNames, m.Key, 0, nil); result == invalid {
+		result = r.try(s.PropertyNames, m.Key, 0, nil)
+		if result == invalid {
 			return r.failAt(at, "is not a name that the schema allows")
 		}
 	}
@@ -97,7 +99,8 @@ func (r *run) checkMember(s *jsonschema.Schema, m rawjson.Member, i int, covered
 	if len(s.PatternProperties) > 0 {
 		for pattern, property := range s.PatternProperties {
 			match := r.match(pattern, m.Key)
-			if described = max(described, match); match == valid {
+			described = max(described, match)
+			if match == valid {
 				result = min(result, r.checkInner(property, m.Value, at))
 			} else if match == unknown {
 				result = min(result, unknown)
@@ -153,7 +156,8 @@ func (r *run) checkArray(s *jsonschema.Schema, v rawjson.Value, covered marks) v
 	}
 	length := 0
 	for i, element := range elements(v) {
-		if length++; s.MaxItems != nil && length > *s.MaxItems {
+		length++
+		if s.MaxItems != nil && length > *s.MaxItems {
 			return r.fail("must have at most %s", counted{*s.MaxItems, "item"})
 		}
 		schema := others
@@ -203,7 +207,8 @@ func (r *run) checkContains(s *jsonschema.Schema, v rawjson.Value, covered marks
 			unsure++
 			covered.add(uncertain)
 		case valid:
-			if sure++; s.DraftVersion >= 2020 {
+			sure++
+			if s.DraftVersion >= 2020 {
 				covered.add(i)
 			}
 		}

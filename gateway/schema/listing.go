@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -36,7 +37,7 @@ func Check(schema rawjson.Value) error {
 		for _, t := range types {
 			if t.Exists() && !slices.ContainsFunc(typeNames, t.Is) {
 				err = cmp.Or(err, fmt.Errorf("the input schema has the type %s at %s; JSON Schema has only %s",
-					brief(t.Bytes()), cut(strings.Join(at, "/"), 200), either(typeNames)))
+					brief(t.Bytes()), wire.Excerpt(strings.Join(at, "/"), 200), either(typeNames)))
 			}
 		}
 		return s, false

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
 
@@ -39,7 +40,7 @@ func (s step) String() string {
 	return "[" + strconv.Itoa(s.index) + "]"
 }
 
-func fieldStep(name string) string { return "." + cut(name, maxQuoted) }
+func fieldStep(name string) string { return "." + wire.Excerpt(name, maxQuoted) }
 
 func fieldName(path []string) string {
 	if len(path) == 0 {
@@ -95,7 +96,8 @@ func (r *run) failChoice(values []any) verdict {
 // distance says how far a value is from fitting one alternative.
 func distance(problems []problem) (d int) {
 	for _, p := range problems {
-		if d++; p.tag {
+		d++
+		if p.tag {
 			d += 2 * maxProblems
 		}
 	}
@@ -118,9 +120,11 @@ func (r *run) report(stopped error) error {
 func either(words []string) string {
 	var unique []string
 	for _, w := range words {
-		if w = cut(w, maxQuoted+len("…")); len(unique) == maxChoices {
+		if len(unique) == maxChoices {
 			return strings.Join(unique, ", ") + " or another that the schema lists"
-		} else if !slices.Contains(unique, w) {
+		}
+		w = wire.Excerpt(w, maxQuoted+len("…"))
+		if !slices.Contains(unique, w) {
 			unique = append(unique, w)
 		}
 	}
@@ -140,14 +144,7 @@ func withArticle(typeName string) string {
 	return "a " + typeName
 }
 
-func brief(text []byte) string { return cut(string(text), maxQuoted) }
-
-func cut(text string, size int) string {
-	if len(text) <= size {
-		return text
-	}
-	return strings.ToValidUTF8(text[:size], "") + "…"
-}
+func brief(text []byte) string { return wire.Excerpt(string(text), maxQuoted) }
 
 // decimal and counted put off formatting until a message is wanted.
 
@@ -155,7 +152,7 @@ type decimal struct{ *big.Rat }
 
 func (d decimal) String() string {
 	digits, _ := d.FloatPrec()
-	return cut(d.FloatString(digits), maxQuoted)
+	return wire.Excerpt(d.FloatString(digits), maxQuoted)
 }
 
 type counted struct {

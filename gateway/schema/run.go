@@ -49,7 +49,8 @@ func newRun(args rawjson.Value, explain bool) run {
 }
 
 func (r *run) spend(work int) bool {
-	if r.work -= work; r.work < 0 && r.stopped == nil {
+	r.work -= work
+	if r.work < 0 && r.stopped == nil {
 		r.stopped = errTooCostly
 	}
 	return r.stopped == nil
@@ -158,12 +159,14 @@ func (r *run) checkLogic(s *jsonschema.Schema, v rawjson.Value, hops int, covere
 		result = min(result, unknown)
 	}
 	for _, part := range s.AllOf {
-		if result = min(result, r.check(part, v, hops, covered)); r.done(result) {
+		result = min(result, r.check(part, v, hops, covered))
+		if r.done(result) {
 			return result
 		}
 	}
 	if s.Not != nil {
-		if result = min(result, -r.try(s.Not, v, hops, nil)); result == invalid {
+		result = min(result, -r.try(s.Not, v, hops, nil))
+		if result == invalid {
 			return r.fail("has a form that the schema rules out")
 		}
 	}
@@ -231,7 +234,8 @@ func (r *run) explainBranches(branches []*jsonschema.Schema, v rawjson.Value, ho
 			nearest = found
 		}
 	}
-	if r.problems = slices.Concat(before, nearest); nearest == nil {
+	r.problems = slices.Concat(before, nearest)
+	if nearest == nil {
 		r.failWanting(alternatives, "")
 	}
 }
@@ -254,7 +258,8 @@ func (r *run) checkRest(s *jsonschema.Schema, v rawjson.Value, own, covered mark
 	}
 	result := valid
 	visit := func(inner rawjson.Value, at step) bool {
-		if covered.add(at.index); !own[at.index] {
+		covered.add(at.index)
+		if !own[at.index] {
 			result = min(result, r.checkInner(s, inner, at))
 		}
 		return !r.done(result)

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy/jsonvalue"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -97,7 +98,8 @@ func (r *run) checkNumber(s *jsonschema.Schema, v rawjson.Value) verdict {
 // content returns a string's text, which is copied only if it has escapes.
 func (r *run) content(v rawjson.Value) []byte {
 	raw := v.Bytes()
-	if r.spend(len(raw) / 8); bytes.IndexByte(raw, '\\') < 0 {
+	r.spend(len(raw) / 8)
+	if bytes.IndexByte(raw, '\\') < 0 {
 		return raw[1 : len(raw)-1]
 	}
 	r.spend(len(raw))
@@ -119,7 +121,7 @@ func (r *run) checkString(s *jsonschema.Schema, v rawjson.Value) verdict {
 	}
 	result := r.match(s.Pattern, v)
 	if result == invalid && r.explain {
-		r.fail("must match the pattern %s", cut(s.Pattern.String(), 200))
+		r.fail("must match the pattern %s", wire.Excerpt(s.Pattern.String(), 200))
 	}
 	return result
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/policy/jsonvalue"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
 )
@@ -55,7 +56,7 @@ func Compile(schema rawjson.Value) (_ *Schema, err error) {
 		}
 	}
 	message := strings.Join(strings.Fields(strings.ReplaceAll(first.Error(), location, "")), " ")
-	return nil, fmt.Errorf("compiling the schema: %s", cut(message, 400))
+	return nil, fmt.Errorf("compiling the schema: %s", wire.Excerpt(message, 400))
 }
 
 func compile(document any, draft *jsonschema.Draft) (*jsonschema.Schema, error) {

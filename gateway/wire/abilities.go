@@ -86,8 +86,8 @@ func (a Abilities) declare() rawjson.Value {
 		Set("extensions", when(ShowsApps, `{"`+AppsExtension+`":{"mimeTypes":["text/html;profile=mcp-app"]}}`))
 }
 
-// Needs returns what a client must be able to do to answer a server's request, and zero for one that is not relayed.
-func Needs(method string, params rawjson.Value) Abilities {
+// needs returns what a client must be able to do to answer a server's request, and zero for one that is not relayed.
+func needs(method string, params rawjson.Value) Abilities {
 	switch {
 	case method == Elicit && params.Get("mode").Is("url"):
 		return ElicitsURLs
@@ -105,7 +105,7 @@ func Needs(method string, params rawjson.Value) Abilities {
 
 // CanAnswer reports whether a client with these abilities may be sent the request.
 func (a Abilities) CanAnswer(method string, params rawjson.Value) bool {
-	needed := Needs(method, params)
+	needed := needs(method, params)
 	return needed != 0 && a.Has(needed)
 }
 

@@ -50,7 +50,8 @@ func (r *EventReader) Next() (Event, error) {
 			event.Data.Release()
 			event = Event{Name: "message"}
 		case string(field) == "data":
-			if event.Data = r.addData(event.Data, value); len(event.Data.Bytes) > r.maxData {
+			event.Data = r.addData(event.Data, value)
+			if len(event.Data.Bytes) > r.maxData {
 				head, tail := ends(event.Data.Bytes)
 				return Event{}, &Oversized{Skip: func() ([]byte, []byte, error) { return head, tail, nil }}
 			}

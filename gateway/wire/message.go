@@ -28,8 +28,15 @@ func (m *Message) IsRequest() bool { return m.Method != "" && m.ID.Exists() }
 // IsResponse reports whether m answers a request.
 func (m *Message) IsResponse() bool { return m.Method == "" }
 
-var keyVersion, keyID, keyMethod, keyParams, keyResult, keyError, rpcVersion = rawjson.String("jsonrpc"), rawjson.String("id"),
-	rawjson.String("method"), rawjson.String("params"), rawjson.String("result"), rawjson.String("error"), rawjson.String("2.0")
+var (
+	keyVersion = rawjson.String("jsonrpc")
+	keyID      = rawjson.String("id")
+	keyMethod  = rawjson.String("method")
+	keyParams  = rawjson.String("params")
+	keyResult  = rawjson.String("result")
+	keyError   = rawjson.String("error")
+	rpcVersion = rawjson.String("2.0")
+)
 
 // JSON returns m as it goes on the wire.
 func (m *Message) JSON() rawjson.Value {

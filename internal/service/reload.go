@@ -59,7 +59,8 @@ func (s *Service) watchPolicy(ctx context.Context, source config.PolicySource, s
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		next := s.setup
-		if set(&next, p); s.apply != nil {
+		set(&next, p)
+		if s.apply != nil {
 			return s.reload(next, err)
 		}
 		s.setup = next
@@ -120,7 +121,8 @@ func (s *Service) putInForce(next config.Setup, apply func(gateway.Config) error
 		return err
 	}
 	options, authenticate := c.Auth, auth.New
-	if options.Logger = s.log; s.auth != nil {
+	options.Logger = s.log
+	if s.auth != nil {
 		authenticate = s.auth.Reload
 	}
 	authenticator, err := authenticate(options)

@@ -143,7 +143,8 @@ func (s *Service) joinCluster(_ context.Context, setup *config.Setup) (err error
 	if s.cluster, err = cluster.Join(o, s.log, s.metrics); err != nil {
 		return yamlfile.Under("cluster", err)
 	}
-	if s.onClose(s.cluster.Close); s.main.secure {
+	s.onClose(s.cluster.Close)
+	if s.main.secure {
 		handover.AcceptReplicas(s.main.server.TLSConfig, s.cluster.Sealer)
 	}
 	return nil
@@ -213,7 +214,8 @@ func (s *Service) Wait(ctx context.Context) (err error) {
 	// The port stays open while a balancer notices, and while calls in flight may need an answer or a cancellation to reach them.
 	noticed := time.After(delay)
 	s.drain(ctx)
-	if <-noticed; delay > 0 {
+	<-noticed
+	if delay > 0 {
 		s.main.quiesce()
 	}
 	s.Gateway.HangUp()

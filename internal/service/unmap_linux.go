@@ -18,7 +18,8 @@ func unmapProgram() {
 		var from, to uintptr
 		var mode string
 		if n, _ := fmt.Sscanf(line, "%x-%x %s", &from, &to, &mode); n == 3 {
-			if start, end = 0, 0; !strings.Contains(mode, "w") && strings.HasSuffix(line, " "+program+"\n") {
+			start, end = 0, 0
+			if !strings.Contains(mode, "w") && strings.HasSuffix(line, " "+program+"\n") {
 				start, end = from, to
 			}
 		}

@@ -42,8 +42,12 @@ type channel struct {
 	streamed bool     // that stream has been open
 }
 
-func (c *channel) Stateful() bool { return c.session != "" }
-func (c *channel) Duplex() bool   { return false }
+var _ upstream.Portable = (*channel)(nil)
+
+func (c *channel) Stateful() bool    { return c.session != "" }
+func (c *channel) Duplex() bool      { return false }
+func (c *channel) SessionID() string { return c.session }
+func (c *channel) Resume(id string)  { c.session = id }
 
 func (c *channel) post(ctx context.Context, out *upstream.Outgoing) (*httpconn.Response, error) {
 	return c.pool.Do(ctx, &httpconn.Request{Method: http.MethodPost, Target: c.target, Header: out.Header, Body: out.JSON(), Own: []upstream.Field{
