@@ -28,12 +28,10 @@ func (v Value) raw() []byte { return unsafe.Slice((*byte)(v.text), v.size) }
 // found is only for a value whose members are not nil.
 func (v Value) found() []Member { return unsafe.Slice((*Member)(v.members), v.count) }
 
-func start[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }
-
 // indexed returns an object with its text and a copy of its members.
 func indexed(text []byte, members []Member) Value {
 	v := Object(append(make([]Member, 0, len(members)), members...)...)
-	v.text, v.size = start(text), uint32(len(text))
+	v.text, v.size = unsafe.Pointer(unsafe.SliceData(text)), uint32(len(text))
 	return v
 }
 
@@ -46,7 +44,9 @@ type Member struct {
 }
 
 // Raw wraps text that is known to be valid JSON, with no space around it.
-func Raw(text []byte) Value { return Value{text: start(text), size: uint32(len(text))} }
+func Raw(text []byte) Value {
+	return Value{text: unsafe.Pointer(unsafe.SliceData(text)), size: uint32(len(text))}
+}
 
 // Literal is [Raw] for a constant.
 func Literal(text string) Value { return Raw([]byte(text)) }
@@ -68,7 +68,7 @@ func Object(members ...Member) Value {
 	if members == nil {
 		members = []Member{}
 	}
-	return Value{members: start(members), count: uint32(len(members))}
+	return Value{members: unsafe.Pointer(unsafe.SliceData(members)), count: uint32(len(members))}
 }
 
 // Array returns an array of the given elements.

@@ -100,9 +100,10 @@ func (r *run) checkMember(s *jsonschema.Schema, m rawjson.Member, i int, covered
 		for pattern, property := range s.PatternProperties {
 			match := r.match(pattern, m.Key)
 			described = max(described, match)
-			if match == valid {
+			switch match {
+			case valid:
 				result = min(result, r.checkInner(property, m.Value, at))
-			} else if match == unknown {
+			case unknown:
 				result = min(result, unknown)
 			}
 		}
