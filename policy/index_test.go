@@ -33,11 +33,11 @@ func BenchmarkParse(b *testing.B) {
 func TestRulesKeepTheirOrderHoweverTheyNameTenants(t *testing.T) {
 	choices := []string{"", "tenants: [a], ", "tenants: ['a*'], ", "tenants: [b, a, a], ", "tenants: [a, '*'], "}
 	for first := range choices {
-		text := "roles: {r: {allow: ['*/*']}}\ntenants: {a: {servers: [s], default_roles: [r]}, b: {servers: []}}\nrules:\n- {tenants: [b], effect: deny}\n"
+		text := []byte("roles: {r: {allow: ['*/*']}}\ntenants: {a: {servers: [s], default_roles: [r]}, b: {servers: []}}\nrules:\n- {tenants: [b], effect: deny}\n")
 		for i := range choices {
-			text += fmt.Sprintf("- {%sname: r%d, effect: approve}\n", choices[(first+i)%len(choices)], i)
+			text = fmt.Appendf(text, "- {%sname: r%d, effect: approve}\n", choices[(first+i)%len(choices)], i)
 		}
-		p, err := policy.Parse("policies.yaml", []byte(text))
+		p, err := policy.Parse("policies.yaml", text)
 		require.NoError(t, err)
 		access, err := p.Access(&policy.Caller{CallerID: policy.CallerID{Tenant: "a"}})
 		require.NoError(t, err)
