@@ -68,8 +68,7 @@ func endOfPiece(tokens token.Tokens, size int) (end int) {
 	open := 0
 	for i := 1; i < len(tokens) && (end == 0 || i <= size); i++ {
 		open += nesting[tokens[i-1].Type]
-		isText := tokens[i-1].Type == token.LiteralType || tokens[i-1].Type == token.FoldedType
-		if open != 0 || isText || tokens[i].Position.Column > tokens[0].Position.Column {
+		if open != 0 || startsText(tokens[i-1]) || tokens[i].Position.Column > tokens[0].Position.Column {
 			continue
 		}
 		if dangles(tokens[:i]) {
@@ -99,7 +98,15 @@ func dangles(tokens token.Tokens) bool {
 	case token.SequenceEntryType, token.MappingKeyType, token.TagType, token.AnchorType, token.AliasType:
 		return true
 	}
-	return len(tokens) > 1 && tokens[len(tokens)-2].Type == token.AnchorType
+	name := len(tokens) - 1
+	if name > 0 && startsText(tokens[name-1]) { // in "&|" the bar is the name, yet the lexer gives it a text
+		name--
+	}
+	return name > 0 && tokens[name-1].Type == token.AnchorType
+}
+
+func startsText(t *token.Token) bool {
+	return t.Type == token.LiteralType || t.Type == token.FoldedType
 }
 
 func isIndentedUnder(key *token.Token, value token.Tokens) bool {

@@ -41,6 +41,7 @@ func FuzzPiecesGiveTheSameTreeAsTheWhole(f *testing.F) {
 		f.Add("a: !\n? b\nc:", size)
 		f.Add("a:\n-\nb: 1\nc: &x\nd: 1\ne:", size)
 		f.Add("a: |\n:", size)
+		f.Add("0: &|\n0:", size)
 		f.Add("a: {\nb: 1,\nc: 2}\nd: [\ne: 1\n", size)
 	}
 	f.Fuzz(func(t *testing.T, text string, size uint8) {
