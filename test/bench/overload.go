@@ -3,14 +3,13 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,20 +18,32 @@ import (
 )
 
 // reportOverload offers three times what the gateway can do, on a schedule that does not wait for answers.
-//
-// One core cannot generate three times what the gateway does on the other and be the backend too. So the gateway
-// is stopped for most of the time, as by a container's CPU limit. The report says how much of its core it really had.
 func reportOverload() {
+	for _, share := range []int{100} {
+		overload(share)
+	}
+}
+
+// throttle stops the process for all but a share of each 100 ms, as a container's CPU limit does.
+func (p *proxy) throttle(percent int) (stop func()) {
+	loop := exec.Command("taskset", "-c", "1", "bash", "-c",
+		fmt.Sprintf("while kill -STOP %[1]d; do read -rt 0.%03[2]d; kill -CONT %[1]d; read -rt 0.%03[3]d; done", p.cmd.Process.Pid, 100-percent, percent))
+	loop.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	must(loop.StdinPipe()) // which stays silent, so that read is a sleep
+	check(loop.Start())
+	return func() {
+		check(loop.Process.Kill())
+		_ = loop.Wait() // which reports the signal
+	}
+}
+
+func overload(percent int) {
 	gateway := variant{}.start()
 	defer gateway.stop()
-	const on, period = 20 * time.Millisecond, 120 * time.Millisecond
-	throttle := exec.Command("taskset", "-c", "1", "bash", "-c",
-		fmt.Sprintf("while kill -STOP %[1]d; do read -rt %[2]g; kill -CONT %[1]d; read -rt %[3]g; done", gateway.cmd.Process.Pid, (period-on).Seconds(), on.Seconds()))
-	throttle.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	defer must(throttle.StdinPipe()).Close() // which stays silent, so that read is a sleep
-	check(throttle.Start())
-	defer throttle.Wait()         //nolint:errcheck // it is killed
-	defer throttle.Process.Kill() //nolint:errcheck // it is running
+	if percent < 100 {
+		defer gateway.throttle(percent)()
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the load's own collector would slow the backend
 	e, best := small.against(gateway), sample{}
 	for _, connections := range []int{32, 256, 1024} {
 		if s := (load{size: small.size, connections: connections}).run(gateway, e, *seconds); s.rate > best.rate {
@@ -52,9 +63,9 @@ func reportOverload() {
 	})
 
 	perSecond := func(n *atomic.Int64) float64 { return float64(n.Load()) / length.Seconds() }
-	fmt.Printf("Overload, on 1/%d of a core: the peak is %.0f calls/s. Of %.0f/s that were due (%.1f times), it completes %.0f/s (%.0f%% of the peak; target 80%%), "+
+	fmt.Printf("Overload, on %d%% of a core: the peak is %.0f calls/s. Of %.0f/s that were due (%.1f times), it completes %.0f/s (%.0f%% of the peak; target 80%%), "+
 		"refuses %.0f/s and drops %.0f/s; %.0f/s found all %d connections waiting. From %.0f MiB resident, by fifths: %s\n",
-		int(period/on), peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
+		percent, peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
 		perSecond(&f.refused), perSecond(&f.dropped), perSecond(&f.unsent), floodConnections, idle, strings.Join(fifths, ", "))
 	used = gateway.cpu() - used
 	fmt.Printf("CPU per completed call: %s at the peak, %s under overload, when it had %.1f%% of the core\n",
@@ -76,7 +87,9 @@ type flood struct {
 // run calls tell after each fifth of the time.
 func (f *flood) run(rate float64, length time.Duration, tell func()) {
 	var senders sync.WaitGroup
-	next, began, opened, samples := make(chan struct{}), time.Now(), 0, 0
+	// Calls fall due evenly, but this loop wakes once a millisecond. So it hands out that many ahead.
+	next := make(chan struct{}, int(rate/1000))
+	began, opened, samples := time.Now(), 0, 0
 	f.end = began.Add(length)
 	for ; samples < 5; time.Sleep(time.Millisecond) {
 		for due := int64(min(time.Since(began), length).Seconds() * rate); f.due.Load() < due; f.due.Add(1) {
@@ -107,8 +120,8 @@ func (f *flood) send(next <-chan struct{}) {
 		defer conn.Close()
 		err = conn.SetDeadline(f.end)
 	}
-	for reader, more := bufio.NewReader(conn), true; err == nil && more; {
-		if err = f.call(conn, reader); err == nil {
+	for answer, more := make([]byte, 1024), true; err == nil && more; {
+		if err = f.call(conn, answer); err == nil {
 			_, more = <-next
 		}
 	}
@@ -117,22 +130,21 @@ func (f *flood) send(next <-chan struct{}) {
 	}
 }
 
-func (f *flood) call(conn net.Conn, reader *bufio.Reader) error {
-	if _, err := conn.Write(f.request); err != nil {
-		return err
+// call parses no HTTP, which would take the backend's half of the core. Every answer is small, and ends with its JSON.
+func (f *flood) call(conn net.Conn, answer []byte) error {
+	_, err := conn.Write(f.request)
+	size := 0
+	for err == nil && !bytes.HasSuffix(answer[:size], []byte("}")) {
+		var n int
+		n, err = conn.Read(answer[size:])
+		size += n
 	}
-	response, err := http.ReadResponse(reader, nil)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	switch body, err := io.ReadAll(response.Body); {
+	switch {
 	case err != nil:
-		return err
-	case bytes.Contains(body, []byte(endMark)):
+	case bytes.Contains(answer[:size], []byte(endMark)):
 		f.completed.Add(1)
 	default:
 		f.refused.Add(1)
 	}
-	return nil
+	return err
 }
