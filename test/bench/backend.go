@@ -3,22 +3,29 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 )
 
 // The backend is a fake, because a real SDK's server would take the core from the load generator.
-// It serves /legacy, /modern and /list as MCP, and /rest as a plain service.
+// It serves /legacy, /modern and /list as MCP with JSON answers, /events with streamed ones,
+// /sse as the old transport, and /rest as a plain service.
 
 const (
 	textSchema    = `{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}`
 	recordsSchema = `{"type":"object","properties":{"records":{"type":"array"}},"required":["records"]}`
-	echoTools     = `{"name":"echo","inputSchema":` + textSchema + `},{"name":"store","inputSchema":` + recordsSchema + `}`
+	fieldsSchema  = `{"type":"object","properties":{"records":{"type":"array","items":{"type":["object","string"],"required":["id","customer"],"properties":{` +
+		`"id":{"type":"integer"},"customer":{"type":"string"},"paid":{"type":"boolean"},"tags":{"type":"array","items":{"type":"string"}},"amount":{"type":"number"}}}}}}`
+	echoTools = `{"name":"echo","inputSchema":` + textSchema + `},{"name":"store","inputSchema":` + recordsSchema + `},{"name":"check","inputSchema":` + fieldsSchema + `}`
 )
 
 var manyTools = func() string {
@@ -30,12 +37,17 @@ var manyTools = func() string {
 	return strings.Join(tools, ",")
 }()
 
+// between looks only at the start of a request.
 func between(text []byte, start, stops string) []byte {
-	_, rest, _ := bytes.Cut(text, []byte(start))
+	_, rest, _ := bytes.Cut(text[:min(len(text), 200)], []byte(start))
 	return rest[:max(bytes.IndexAny(rest, stops), 0)]
 }
 
 func serveBackend(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/sse" {
+		serveOldStream(w, r)
+		return
+	}
 	body, err := wire.ReadAll(r.Body, r.ContentLength, 1<<30)
 	if err != nil || r.Method != http.MethodPost {
 		w.WriteHeader(http.StatusMethodNotAllowed)
@@ -44,40 +56,88 @@ func serveBackend(w http.ResponseWriter, r *http.Request) {
 	defer body.Release()
 	out := wire.NewBuffer(len(body.Bytes) + 1024)
 	defer out.Release()
-	head := body.Bytes[:min(len(body.Bytes), 200)]
-	switch id := between(head, `"id":`, ",}"); {
-	case strings.HasPrefix(r.URL.Path, "/rest"):
+	if strings.HasPrefix(r.URL.Path, "/rest") {
 		out.Bytes = append(out.Bytes, body.Bytes...)
-	case len(id) == 0:
-		w.WriteHeader(http.StatusAccepted)
-		return
-	default:
-		out.Bytes = append(append(out.Bytes, `{"jsonrpc":"2.0","id":`...), id...)
-		out.Bytes = append(appendAnswer(out.Bytes, w, r.URL.Path, string(between(head, `"method":"`, `"`)), body.Bytes), '}')
+	} else {
+		out.Bytes = appendResponse(out.Bytes, r.URL.Path, body.Bytes)
 	}
-	w.Header()["Content-Type"], w.Header()["Content-Length"] = []string{"application/json"}, []string{strconv.Itoa(len(out.Bytes))}
-	_, _ = w.Write(out.Bytes)
+	if methodOf(body.Bytes) == wire.Initialize {
+		w.Header().Set(wire.HeaderSession, "bench")
+	}
+	switch {
+	case len(out.Bytes) == 0:
+		w.WriteHeader(http.StatusAccepted)
+	case r.URL.Path == "/message":
+		stream, _ := oldStreams.Load(r.URL.RawQuery)
+		stream.(chan []byte) <- bytes.Clone(out.Bytes)
+		w.WriteHeader(http.StatusAccepted)
+	case r.URL.Path == "/events":
+		writeEvent(w, "message", out.Bytes)
+	default:
+		w.Header()["Content-Type"], w.Header()["Content-Length"] = []string{"application/json"}, []string{strconv.Itoa(len(out.Bytes))}
+		_, _ = w.Write(out.Bytes)
+	}
 }
 
-func appendAnswer(out []byte, w http.ResponseWriter, path, method string, request []byte) []byte {
+var oldStreams sync.Map
+
+func serveOldStream(w http.ResponseWriter, r *http.Request) {
+	id, responses := rand.Text(), make(chan []byte, 1024)
+	oldStreams.Store(id, responses)
+	writeEvent(w, "endpoint", []byte("/message?"+id))
+	for {
+		select {
+		case response := <-responses:
+			writeEvent(w, "message", response)
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+func writeEvent(w http.ResponseWriter, name string, data []byte) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, data)
+	_ = http.NewResponseController(w).Flush()
+}
+
+// serveStdio is the backend as a gateway's child.
+func serveStdio() {
+	lines := bufio.NewScanner(os.Stdin)
+	lines.Buffer(make([]byte, 1<<20), 1<<30)
+	for out := []byte(nil); lines.Scan(); {
+		if out = appendResponse(out[:0], "", lines.Bytes()); len(out) > 0 {
+			must(os.Stdout.Write(append(out, '\n')))
+		}
+	}
+}
+
+func methodOf(request []byte) string { return string(between(request, `"method":"`, `"`)) }
+
+// appendResponse appends nothing for a notification.
+func appendResponse(out []byte, path string, request []byte) []byte {
+	id := between(request, `"id":`, ",}")
+	if len(id) == 0 {
+		return out
+	}
+	out = append(append(out, `{"jsonrpc":"2.0","id":`...), id...)
 	result := `,"result":{`
 	if path == "/modern" {
 		result += `"resultType":"complete",`
 	}
-	switch {
+	switch method := methodOf(request); {
 	case method == wire.CallTool:
-		return appendEcho(append(out, result...), request)
+		return append(appendEcho(append(out, result...), request), '}')
 	case method == wire.Discover && path == "/modern":
-		return append(out, result+`"supportedVersions":["`+wire.Modern+`"],"capabilities":{"tools":{}}}`...)
+		return append(out, result+`"supportedVersions":["`+wire.Modern+`"],"capabilities":{"tools":{}}}}`...)
 	case method == wire.Initialize:
-		w.Header().Set(wire.HeaderSession, "bench")
-		return append(out, result+`"protocolVersion":"`+wire.NewestLegacy+`","capabilities":{"tools":{}}}`...)
+		return append(out, result+`"protocolVersion":"`+wire.NewestLegacy+`","capabilities":{"tools":{}}}}`...)
 	case method == wire.ListTools && path == "/list":
-		return append(append(append(out, result+`"tools":[`...), manyTools...), "]}"...)
+		return append(append(append(out, result+`"tools":[`...), manyTools...), "]}}"...)
 	case method == wire.ListTools:
-		return append(out, result+`"tools":[`+echoTools+`]}`...)
+		return append(out, result+`"tools":[`+echoTools+`]}}`...)
 	}
-	return append(out, `,"error":{"code":-32601,"message":"no such method"}`...)
+	return append(out, `,"error":{"code":-32601,"message":"no such method"}}`...)
 }
 
 // appendEcho gives back the one argument, whose end the load marks.

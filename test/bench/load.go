@@ -3,6 +3,8 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	_ "embed"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
@@ -26,10 +29,11 @@ const endMark = "the-end"
 type load struct {
 	server      string // default legacy
 	size        int    // of the argument; zero lists tools instead
-	structured  bool
-	modern      bool // the client's era
-	callers     int  // default 1; more send no session
-	connections int  // default 32
+	tool        string // default echo, which takes text; store and check take records
+	path        string // default /mcp
+	modern      bool   // the client's era
+	callers     int    // default 1; more send no session
+	connections int    // default 32
 }
 
 // text is like a tool's output: words, digits, quotes and line breaks, which JSON has to escape.
@@ -54,18 +58,24 @@ type exchange struct {
 	tokens    []string
 	expected  string
 	least     int
+	streamed  *atomic.Int64 // correct answers so far, if they come on a stream of their own
 }
 
 func (l load) against(p *proxy) exchange {
-	server, tool, arguments := cmp.Or(l.server, "legacy"), "echo", `{"text":"`+text(max(l.size, len(endMark)))+`"}`
-	if l.structured {
-		tool, arguments = "store", `{"records":[`+records(l.size)+`]}`
+	server, tool, arguments := cmp.Or(l.server, "legacy"), cmp.Or(l.tool, "echo"), `{"text":"`+text(max(l.size, len(endMark)))+`"}`
+	if tool != "echo" {
+		arguments = `{"records":[` + records(l.size) + `]}`
 	}
-	e := exchange{url: p.url + "/mcp", tokens: tokens("caller", cmp.Or(l.callers, 1)), expected: endMark, least: l.size, header: http.Header{
+	e := exchange{url: p.url + cmp.Or(l.path, "/mcp"), tokens: tokens("caller", cmp.Or(l.callers, 1)), expected: endMark, least: l.size, header: http.Header{
 		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, wire.HeaderVersion: {wire.NewestLegacy},
 	}}
 	method, params := wire.CallTool, fmt.Sprintf(`"name":"%s__%s","arguments":%s`, server, tool, arguments)
-	if l.size == 0 {
+	switch {
+	case l.path == "/mcp/search":
+		params = `"name":"call_tool","arguments":{` + params + `}`
+	case strings.HasPrefix(l.path, "/mcp/servers/"):
+		params = strings.Replace(params, server+"__", "", 1)
+	case l.size == 0:
 		server, method, params = "list", wire.ListTools, ""
 		e.tokens, e.expected, e.least = tokens("lister", 1), "tool_999", len(manyTools)
 	}
@@ -76,6 +86,8 @@ func (l load) against(p *proxy) exchange {
 	case l.modern:
 		params += `,"_meta":{"` + wire.MetaVersion + `":"` + wire.Modern + `","` + wire.MetaCapabilities + `":{"elicitation":{}},"` + wire.MetaClientInfo + `":{"name":"bench","version":"1"}}`
 		e.header[wire.HeaderVersion], e.header[wire.HeaderMethod], e.header[wire.HeaderName] = []string{wire.Modern}, []string{method}, []string{server + "__" + tool}
+	case l.path == "/sse":
+		e.openOldStream(p)
 	case server != "common":
 		e.header.Set(wire.HeaderSession, e.initialize())
 	}
@@ -94,6 +106,21 @@ func (e exchange) initialize() (session string) {
 	response := must(http.DefaultClient.Do(e.request(http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"`+wire.NewestLegacy+`"}}`)))
 	defer response.Body.Close()
 	return response.Header.Get(wire.HeaderSession)
+}
+
+func (e *exchange) openOldStream(p *proxy) {
+	lines := bufio.NewScanner(must(http.DefaultClient.Do(e.request(http.MethodGet, ""))).Body) //nolint:bodyclose // it ends with the gateway
+	lines.Buffer(nil, 1<<30)
+	lines.Scan()
+	lines.Scan()
+	e.url, e.expected, e.least, e.streamed = p.url+strings.TrimPrefix(lines.Text(), "data: "), "", 0, new(atomic.Int64)
+	go func() {
+		for lines.Scan() {
+			if bytes.Contains(lines.Bytes(), []byte(endMark)) {
+				e.streamed.Add(1)
+			}
+		}
+	}()
 }
 
 // A sample is what one run of a load cost.
@@ -120,6 +147,9 @@ func (l load) run(p *proxy, e exchange, seconds int) sample {
 	_, result, _ := strings.Cut(output, "RESULT ")
 	if _, err := fmt.Sscan(result, &answers, &micros, &wrong, &p50, &p99); err != nil || wrong > 0 || answers == 0 {
 		panic("wrong answers:\n" + output)
+	}
+	if e.streamed != nil {
+		answers = time.Duration(e.streamed.Swap(0))
 	}
 	return sample{used / answers, p50 * time.Microsecond, p99 * time.Microsecond, float64(answers) / float64(micros) * 1e6, p.memory("VmHWM")}
 }

@@ -25,7 +25,7 @@ function request()
 end
 
 function response(status, _, body)
-  if status ~= 200 or #body < least or not body:sub(-600):find(expected, 1, true) then
+  if status > 202 or #body < least or not body:sub(-600):find(expected, 1, true) then
     wrong = wrong + 1
     sample = status .. " " .. body:sub(1, 400)
   end

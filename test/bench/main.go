@@ -30,7 +30,7 @@ type side struct {
 // A comparison holds the CPU per answer of one side to a multiple of another's.
 type comparison struct {
 	name              string
-	target            float64
+	target            float64 // zero for none
 	subject, baseline side
 }
 
@@ -40,14 +40,27 @@ func besideNginx(name string, target float64, l load) comparison {
 
 func usual(l load) side { return side{variant{}.start, l} }
 
+// otherWays holds each further endpoint and transport against /mcp with JSON answers.
+func otherWays() (all []comparison) {
+	for _, way := range []load{
+		{path: "/mcp/servers/legacy"}, {path: "/mcp/groups/few"}, {path: "/mcp/search"}, {path: "/sse"}, {server: "events"}, {server: "sse"}, {server: "stdio"},
+	} {
+		for _, way.size = range []int{200, 64 << 10} {
+			name := fmt.Sprintf("Way: %s, %d B", cmp.Or(way.path, way.server+" backend"), way.size)
+			all = append(all, comparison{name, 0, side{variant{transports: true}.start, way}, usual(load{size: way.size})})
+		}
+	}
+	return all
+}
+
 var (
 	small       = load{size: 200}
-	comparisons = []comparison{
+	comparisons = append([]comparison{
 		besideNginx("200 B", 2, small),
 		besideNginx("64 KiB of text", 2, load{size: 64 << 10}),
-		besideNginx("64 KiB structured", 2, load{size: 64 << 10, structured: true}),
+		besideNginx("64 KiB structured", 2, load{size: 64 << 10, tool: "store"}),
 		besideNginx("5 MiB of text", 2, load{size: 5 << 20, connections: 4}),
-		besideNginx("5 MiB structured", 2, load{size: 5 << 20, structured: true, connections: 4}),
+		besideNginx("5 MiB structured", 2, load{size: 5 << 20, tool: "store", connections: 4}),
 		besideNginx("List of 1,000 tools", 0.5, load{}),
 		{"Era: legacy client, modern backend, against both legacy", 1.3, usual(load{size: 200, server: "modern"}), usual(small)},
 		{"Era: modern client, legacy backend, against both legacy", 1.3, usual(load{size: 200, modern: true}), usual(small)},
@@ -58,12 +71,14 @@ var (
 		{"10,000 callers, against one", 1.2, usual(load{size: 200, server: "common", callers: 10_000}), usual(load{size: 200, server: "common"})},
 		{"REST at 200 B, against MCP", 1.5, side{variant{rest: true}.start, load{size: 200, server: "rest"}}, usual(small)},
 		{"REST at 64 KiB, against MCP", 1.5, side{variant{rest: true}.start, load{size: 64 << 10, server: "rest"}}, usual(load{size: 64 << 10})},
-	}
+		{"Every field of 64 KiB checked, against only its type", 0, usual(load{size: 64 << 10, tool: "check"}), usual(load{size: 64 << 10, tool: "store"})},
+	}, otherWays()...)
 
 	only    = flag.String("only", "", "run only what matches this `regexp`; beside the table's rows there are latency, idle, peak and overload")
 	rounds  = flag.Int("rounds", 3, "runs of each side, of which the median counts")
 	seconds = flag.Int("seconds", 2, "length of a run")
 	binary  = flag.String("binary", "", "measure the gateway at this absolute `path`, instead of building one")
+	stdio   = flag.Bool("stdio", false, "be the backend that a gateway runs as a command")
 	profile = flag.String("profile", "", "have perf record the last gateway that is measured into this `file`")
 
 	workDir, backendAddress string
@@ -71,6 +86,10 @@ var (
 
 func main() {
 	flag.Parse()
+	if *stdio {
+		serveStdio()
+		return
+	}
 	workDir = must(os.MkdirTemp("", "mcp-gateway-bench-"))
 	defer os.RemoveAll(workDir)
 	if *binary == "" {
@@ -125,12 +144,15 @@ func (c comparison) report() {
 		subjects, baselines, ratios = append(subjects, subject), append(baselines, baseline.cpu), append(ratios, float64(subject.cpu)/float64(baseline.cpu))
 	}
 	slices.SortFunc(subjects, func(a, b sample) int { return cmp.Compare(a.cpu, b.cpu) })
-	s, verdict := subjects[len(subjects)/2], "met"
-	if median(ratios) > c.target {
-		verdict = "missed"
+	s, verdict := subjects[len(subjects)/2], fmt.Sprintf("%g, met", c.target)
+	switch {
+	case c.target == 0:
+		verdict = "none"
+	case median(ratios) > c.target:
+		verdict = fmt.Sprintf("%g, missed", c.target)
 	}
-	fmt.Printf("| %s | %s | %s | %.2f | %g, %s | %.0f | %s | %s | %.0f |\n",
-		c.name, micros(s.cpu), micros(median(baselines)), median(ratios), c.target, verdict, s.rate, micros(s.p50), micros(s.p99), s.peakMiB)
+	fmt.Printf("| %s | %s | %s | %.2f | %s | %.0f | %s | %s | %.0f |\n",
+		c.name, micros(s.cpu), micros(median(baselines)), median(ratios), verdict, s.rate, micros(s.p50), micros(s.p99), s.peakMiB)
 }
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }

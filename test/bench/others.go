@@ -104,7 +104,7 @@ func reportIdleMemory() {
 		}
 	}
 	time.Sleep(2 * time.Second)
-	fmt.Printf("Idle, with 1,006 tools, after a list and a call: %.1f MiB resident\n", idle)
+	fmt.Printf("Idle, with 1,009 tools, after a list and a call: %.1f MiB resident\n", idle)
 	fmt.Printf("10,000 idle streams: %.1f KiB resident each\n", (gateway.memory("VmRSS")-idle)*1024/streams)
 }
 

@@ -111,9 +111,10 @@ http {
 // A variant says how a gateway differs from the usual one, which checks an RS256 token, a policy,
 // a rate limit and the arguments' schema, and writes its audit log.
 type variant struct {
-	noSchema bool
-	rule     bool // one rule applies to the call
-	rest     bool
+	noSchema   bool
+	rule       bool // one rule applies to the call
+	rest       bool
+	transports bool // there is a server for each of the other MCP transports
 	// There are so many more tenants, none of which the call concerns. If crowded, each has a rule, and each twenty a server.
 	tenants int
 	crowded bool
@@ -129,6 +130,11 @@ func (v variant) start() *proxy {
 	server("common", "/legacy", "isolation: shared") // or 10,000 callers would be a test of max_sessions
 	server("modern", "/modern", "")
 	server("list", "/list", "")
+	if v.transports {
+		server("events", "/events", "")
+		server("sse", "/sse", "")
+		config += fmt.Sprintf("  stdio: {command: [taskset, -c, '0', %q, -stdio]}\n", must(os.Executable()))
+	}
 	if v.rest {
 		server("rest", "/rest", "openapi: rest.json")
 	}
@@ -146,8 +152,8 @@ func (v variant) start() *proxy {
 			server(fmt.Sprint("s", i/20), "/legacy", "")
 		}
 	}
-	policy := "roles:\n  all: {allow: [\"*/*\"]}\nlimits:\n  - {per: tenant, rate: 10000000/s}\n" +
-		"tenants:\n  caller: {servers: [legacy, common, modern, rest], default_roles: [all]}\n  lister: {servers: [list], default_roles: [all]}\n" +
+	policy := "groups:\n  few: [legacy/echo]\nroles:\n  all: {allow: [\"*/*\"]}\nlimits:\n  - {per: tenant, rate: 10000000/s}\n" +
+		"tenants:\n  caller: {servers: [legacy, common, modern, rest, events, sse, stdio], default_roles: [all]}\n  lister: {servers: [list], default_roles: [all]}\n" +
 		tenants.String() + "rules:\n" + rules.String()
 	return launch(map[string]string{
 		"gateway.yaml": config, "policies.yaml": policy,
