@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/wire"
 	"github.com/mcpgateway/mcp-gateway/rawjson"
@@ -77,11 +78,15 @@ func (v *visit) readBody() (*wire.Buffer, bool) {
 type pacedBody struct {
 	*visit
 	sent, charged int
+	since         time.Time // of its first bytes, which may have waited for the CPU
 }
 
 func (b *pacedBody) Read(p []byte) (int, error) {
 	if b.sent > 0 {
-		b.out.expectBody(b.began, b.sent)
+		if b.since.IsZero() {
+			b.since = time.Now()
+		}
+		b.out.expectBody(b.since, b.sent)
 	}
 	n, err := b.http.Body.Read(p)
 	const free = 256 << 10

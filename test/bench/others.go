@@ -65,8 +65,11 @@ func steadyP99(p *proxy) time.Duration {
 	for range total {
 		all = append(all, <-waits)
 	}
-	all = slices.Sorted(slices.Values(all[rate:])) // the first second warms up
-	return all[len(all)*99/100]
+	return p99Of(all[rate:]) // the first second warms up
+}
+
+func p99Of(waits []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(waits))[len(waits)*99/100]
 }
 
 func reportLatency() {

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -19,10 +20,14 @@ import (
 
 // reportOverload offers three times what the gateway can do, on a schedule that does not wait for answers.
 func reportOverload() {
-	for _, share := range []int{100} {
-		overload(share)
+	fmt.Println("| Core | Connections | Peak calls/s | Completed/s | Of the peak | Refused/s | Dropped/s | MiB, by fifths | A quiet tenant's p99 |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
+	// The most connections are more than one tenant may have calls in flight, and with the backend's fit 20,000 open files.
+	for _, o := range overloads {
+		overload(o.percent, o.connections)
 	}
 }
+
+var overloads = []struct{ percent, connections int }{{100, 1000}, {50, 1000}, {100, 10_000}, {50, 10_000}}
 
 // throttle stops the process for all but a share of each 100 ms, as a container's CPU limit does.
 func (p *proxy) throttle(percent int) (stop func()) {
@@ -37,51 +42,68 @@ func (p *proxy) throttle(percent int) (stop func()) {
 	}
 }
 
-func overload(percent int) {
+func overload(percent, connections int) {
 	gateway := variant{}.start()
 	defer gateway.stop()
 	if percent < 100 {
 		defer gateway.throttle(percent)()
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the load's own collector would slow the backend
-	e, best := small.against(gateway), sample{}
-	for _, connections := range []int{32, 256, 1024} {
-		if s := (load{size: small.size, connections: connections}).run(gateway, e, *seconds); s.rate > best.rate {
-			best = s
+	e := small.against(gateway)
+	peakRate := func() float64 { // which is with few connections
+		var rates []float64
+		for range *rounds {
+			rates = append(rates, small.run(gateway, e, *seconds).rate)
 		}
+		return median(rates)
 	}
-	peak, idle, used := best.rate, gateway.memory("VmRSS"), gateway.cpu()
-	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
+	before := peakRate()
+	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), connections: int64(connections), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
 	length := 15 * time.Duration(*seconds) * time.Second
-	defer gateway.record()()
-	var fifths []string
-	var before int64
-	f.run(3*peak, length, func() {
-		now := f.completed.Load()
-		fifths = append(fifths, fmt.Sprintf("%.0f%% in %.0f MiB", 100*float64(now-before)/(length/5).Seconds()/peak, gateway.memory("VmRSS")))
-		before = now
-	})
+	var memory []string
+	stopRecording, quiet := gateway.record(), make(chan time.Duration)
+	go func() { quiet <- quietP99(gateway, length) }()
+	f.run(3*before, length, func() { memory = append(memory, fmt.Sprintf("%.0f", gateway.memory("VmRSS"))) })
+	stopRecording()
+	p99 := <-quiet
+	gateway.awaitIdle()
+	peak := (before + peakRate()) / 2 // as the machine's speed drifts
 
 	perSecond := func(n *atomic.Int64) float64 { return float64(n.Load()) / length.Seconds() }
-	fmt.Printf("Overload, on %d%% of a core: the peak is %.0f calls/s. Of %.0f/s that were due (%.1f times), it completes %.0f/s (%.0f%% of the peak; target 80%%), "+
-		"refuses %.0f/s and drops %.0f/s; %.0f/s found all %d connections waiting. From %.0f MiB resident, by fifths: %s\n",
-		percent, peak, perSecond(&f.due), perSecond(&f.due)/peak, perSecond(&f.completed), 100*perSecond(&f.completed)/peak,
-		perSecond(&f.refused), perSecond(&f.dropped), perSecond(&f.unsent), floodConnections, idle, strings.Join(fifths, ", "))
-	used = gateway.cpu() - used
-	fmt.Printf("CPU per completed call: %s at the peak, %s under overload, when it had %.1f%% of the core\n",
-		micros(best.cpu), micros(used/time.Duration(max(f.completed.Load(), 1))), 100*used.Seconds()/length.Seconds())
+	fmt.Printf("| %d%% | %d | %.0f | %.0f | %.0f%% | %.0f | %.0f | %s | %s |\n", percent, connections, peak, perSecond(&f.completed),
+		100*perSecond(&f.completed)/peak, perSecond(&f.refused), perSecond(&f.dropped), strings.Join(memory, ", "), micros(p99))
 }
 
-// floodConnections is more than one tenant may have calls in flight, and with the backend's fits 20,000 open files.
-const floodConnections = 10_000
+// quietP99 has another tenant ping twenty times a second, on a connection that it keeps.
+func quietP99(p *proxy, length time.Duration) time.Duration {
+	e := exchange{url: p.url + "/mcp", header: http.Header{}, tokens: tokens("lister", 1)}
+	var waits []time.Duration
+	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
+		began := time.Now()
+		response := must(http.DefaultClient.Do(e.request(http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`)))
+		if body := must(io.ReadAll(response.Body)); response.Body.Close() != nil || response.StatusCode != http.StatusOK {
+			panic("a quiet tenant was refused: " + string(body))
+		}
+		waits = append(waits, time.Since(began))
+	}
+	return p99Of(waits)
+}
 
-// A flood sends each call when it is due, on a new connection if all the others are waiting.
+// awaitIdle returns once the process uses next to no CPU.
+func (p *proxy) awaitIdle() {
+	for before := time.Duration(0); p.cpu()-before > 10*time.Millisecond; time.Sleep(200 * time.Millisecond) {
+		before = p.cpu()
+	}
+}
+
+// A flood sends each call when it is due, on a new connection if all the others are waiting. With no more to open, it gives the call up.
 type flood struct {
-	address string
-	request []byte
-	end     time.Time
+	address     string
+	request     []byte
+	connections int64 // at most
+	end         time.Time
 
-	due, completed, refused, dropped, unsent atomic.Int64
+	open, completed, refused, dropped atomic.Int64
 }
 
 // run calls tell after each fifth of the time.
@@ -89,19 +111,17 @@ func (f *flood) run(rate float64, length time.Duration, tell func()) {
 	var senders sync.WaitGroup
 	// Calls fall due evenly, but this loop wakes once a millisecond. So it hands out that many ahead.
 	next := make(chan struct{}, int(rate/1000))
-	began, opened, samples := time.Now(), 0, 0
+	began, offered, samples := time.Now(), 0, 0
 	f.end = began.Add(length)
 	for ; samples < 5; time.Sleep(time.Millisecond) {
-		for due := int64(min(time.Since(began), length).Seconds() * rate); f.due.Load() < due; f.due.Add(1) {
+		for due := int(min(time.Since(began), length).Seconds() * rate); offered < due; offered++ {
 			select {
 			case next <- struct{}{}:
 			default:
-				if opened == floodConnections {
-					f.unsent.Add(1)
-					continue
+				if f.open.Load() < f.connections {
+					f.open.Add(1)
+					senders.Go(func() { f.send(next) })
 				}
-				opened++
-				senders.Go(func() { f.send(next) })
 			}
 		}
 		if time.Since(began) >= length*time.Duration(samples+1)/5 {
@@ -115,6 +135,7 @@ func (f *flood) run(rate float64, length time.Duration, tell func()) {
 
 // send makes a call, and then another for each signal. An answer that comes after the end does not count.
 func (f *flood) send(next <-chan struct{}) {
+	defer f.open.Add(-1)
 	conn, err := (&net.Dialer{Deadline: f.end}).Dial("tcp", f.address)
 	if err == nil {
 		defer conn.Close()
