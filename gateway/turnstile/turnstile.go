@@ -1,7 +1,7 @@
 // Package turnstile lets work begin only as fast as the CPU finishes it.
 //
 // With more requests than CPU, a server that starts them all has thousands crawling along together, each with cold
-// caches and a backend connection of its own, and its rate falls to a third. Refusing at once is no cure, since
+// caches and a backend connection of its own, and its rate halves. Refusing at once is no cure, since
 // a refusal costs half as much as a small call. So the rest wait here, where they cost no CPU.
 package turnstile
 
@@ -12,14 +12,7 @@ import (
 	"sync"
 )
 
-const (
-	passesPerCore = 16
-	// One turn in oldestEvery goes to the longest waiting, so that none starves. The others go to the
-	// newest, whose client is surely still there, and whose memory is still in the CPU's caches.
-	oldestEvery = 16
-	// A line this short is served in order, as all of it fits those caches.
-	shortLine = 128
-)
+const passesPerCore = 32
 
 // A Turnstile gives out a round of passes each time the process has run out of other work.
 // While there is CPU to spare, nobody waits. It is safe for concurrent use.
@@ -40,7 +33,7 @@ type Turnstile struct {
 type line struct {
 	party   string
 	waiters []chan struct{}
-	served  int
+	skips   int // turns since the oldest had one
 }
 
 // New returns a turnstile, which must be closed.
@@ -118,14 +111,16 @@ func (t *Turnstile) grant(passes int) {
 	}
 }
 
+// next serves a short line in order. Of a long one it mostly takes the newest, whose client is surely still there
+// and whose memory is still in the CPU's caches. The longer the line, the rarer the oldest's turn, but none starves.
 func (l *line) next() (turn chan struct{}) {
-	last := len(l.waiters) - 1
-	if last < shortLine || l.served%oldestEvery == 0 {
-		turn, l.waiters = l.waiters[0], l.waiters[1:]
+	const waitersPerSkip, mostSkips = 48, 64
+	if l.skips < min(len(l.waiters)/waitersPerSkip, mostSkips) {
+		last := len(l.waiters) - 1
+		turn, l.waiters, l.skips = l.waiters[last], l.waiters[:last], l.skips+1
 	} else {
-		turn, l.waiters = l.waiters[last], l.waiters[:last]
+		turn, l.waiters, l.skips = l.waiters[0], l.waiters[1:], 0
 	}
-	l.served++
 	return turn
 }
 

@@ -70,12 +70,11 @@ func TestPartiesTakeTurnsHoweverManyEachHasWaiting(t *testing.T) {
 }
 
 func TestALongLineIsServedFromItsEndAndStarvesNobody(t *testing.T) {
-	const length = shortLine + 3*oldestEvery
 	c := newCrowd(t)
-	c.join("", length)
-	order := c.admit(length)
-	assert.Equal(t, []string{"0", fmt.Sprint(length - 1), fmt.Sprint(length - 2)}, order[:3])
-	assert.Equal(t, []int{oldestEvery, 2 * oldestEvery}, []int{slices.Index(order, "1"), slices.Index(order, "2")})
+	c.join("", 101)
+	order := c.admit(101)
+	assert.Equal(t, []string{"100", "99", "0", "98", "97", "1", "96", "2", "95", "3"}, order[:10])
+	assert.True(t, slices.IsSorted(order[len(order)-40:]), "once it is short, it is served in order")
 }
 
 func TestRoundsComeByThemselvesAndClosingLetsAllThrough(t *testing.T) {
