@@ -25,7 +25,7 @@ func (g *Gateway) ManageConnections(server *http.Server) {
 		switch state {
 		case http.StateNew:
 			// This runs in the loop that accepts. So while the CPU is short, new connections, which each cost as much as several calls, wait in the kernel.
-			g.turnstile.Pass("listener")
+			g.turnstile.Pass("") // which is no tenant's name
 			// One past the limit takes the place of the longest idle, so that nobody can hoard them.
 			// If all are in use it is closed at once, which a balancer takes as a reason to try elsewhere.
 			if g.connections.Add(1) > limit && !closeLongestIdle(idle) {

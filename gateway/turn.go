@@ -16,8 +16,10 @@ func (v *visit) takeTurn() bool {
 	}
 	defer v.waiting.give(1, v.tenant())
 	joined := time.Now()
-	v.turnstile.Pass("tenant " + v.identity.Tenant)
-	now := time.Now()
-	v.out.expectBody(now, 0) // even that of a refused request is read, to keep the connection
-	return now.Sub(joined) <= longestWait && (v.state == v.Gateway.state.Load() || v.catchUp())
+	v.turnstile.Pass(v.identity.Tenant)
+	waited := time.Since(joined)
+	if waited > time.Second {
+		v.out.expectBody(joined.Add(waited), 0) // even that of a refused request is read, to keep the connection
+	}
+	return waited <= longestWait && (v.state == v.Gateway.state.Load() || v.catchUp())
 }
