@@ -80,7 +80,7 @@ func (l load) against(p *proxy) exchange {
 		e.tokens, e.expected, e.least = tokens("lister", 1), "tool_999", len(manyTools)
 	}
 	switch {
-	case p.isNginx:
+	case p.isBlind:
 		e.url = p.url + "/" + server
 		e.header.Set(wire.HeaderSession, "bench")
 	case l.modern:

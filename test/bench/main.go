@@ -62,6 +62,8 @@ var (
 		besideNginx("5 MiB of text", 2, load{size: 5 << 20, connections: 4}),
 		besideNginx("5 MiB structured", 2, load{size: 5 << 20, tool: "store", connections: 4}),
 		besideNginx("List of 1,000 tools", 0.5, load{}),
+		{"A blind proxy on net/http at 200 B, against nginx", 0, side{startBlind, small}, side{startNginx, small}},
+		{"A blind proxy on net/http at 64 KiB, against nginx", 0, side{startBlind, load{size: 64 << 10}}, side{startNginx, load{size: 64 << 10}}},
 		{"Era: legacy client, modern backend, against both legacy", 1.3, usual(load{size: 200, server: "modern"}), usual(small)},
 		{"Era: modern client, legacy backend, against both legacy", 1.3, usual(load{size: 200, modern: true}), usual(small)},
 		{"Era: both modern, against both legacy", 1.3, usual(load{size: 200, modern: true, server: "modern"}), usual(small)},
@@ -78,7 +80,7 @@ var (
 	rounds  = flag.Int("rounds", 3, "runs of each side, of which the median counts")
 	seconds = flag.Int("seconds", 2, "length of a run")
 	binary  = flag.String("binary", "", "measure the gateway at this absolute `path`, instead of building one")
-	stdio   = flag.Bool("stdio", false, "be the backend that a gateway runs as a command")
+	role    = flag.String("as", "", "for the benchmark's own children: be the `stdio` backend or the blind proxy")
 	profile = flag.String("profile", "", "have perf record the last gateway that is measured into this `file`")
 
 	workDir, backendAddress string
@@ -86,10 +88,17 @@ var (
 
 func main() {
 	flag.Parse()
-	if *stdio {
+	switch *role {
+	case "stdio":
 		serveStdio()
-		return
+	case "blind":
+		serveBlind(flag.Arg(0), flag.Arg(1))
+	default:
+		measure()
 	}
+}
+
+func measure() {
 	workDir = must(os.MkdirTemp("", "mcp-gateway-bench-"))
 	defer os.RemoveAll(workDir)
 	if *binary == "" {

@@ -73,7 +73,7 @@ func p99Of(waits []time.Duration) time.Duration {
 }
 
 func reportLatency() {
-	direct, nginx, gateway := &proxy{url: "http://" + backendAddress, isNginx: true}, startNginx(), variant{}.start()
+	direct, nginx, gateway := &proxy{url: "http://" + backendAddress, isBlind: true}, startNginx(), variant{}.start()
 	defer nginx.stop()
 	defer gateway.stop()
 	var p99 [3][]time.Duration

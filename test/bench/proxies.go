@@ -26,7 +26,7 @@ import (
 type proxy struct {
 	url, dir string
 	cmd      *exec.Cmd
-	isNginx  bool
+	isBlind  bool // it knows nothing of MCP
 }
 
 func freeAddress() string {
@@ -104,7 +104,7 @@ http {
     }
   }
 }`}, address, "http://"+address, "nginx", "-p", ".", "-c", "nginx.conf", "-e", "stderr")
-	p.isNginx = true
+	p.isBlind = true
 	return p
 }
 
@@ -133,7 +133,7 @@ func (v variant) start() *proxy {
 	if v.transports {
 		server("events", "/events", "")
 		server("sse", "/sse", "")
-		config += fmt.Sprintf("  stdio: {command: [taskset, -c, '0', %q, -stdio]}\n", must(os.Executable()))
+		config += fmt.Sprintf("  stdio: {command: [taskset, -c, '0', %q, -as, stdio]}\n", must(os.Executable()))
 	}
 	if v.rest {
 		server("rest", "/rest", "openapi: rest.json")
