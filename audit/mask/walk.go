@@ -21,8 +21,7 @@ const (
 	samples     = 8  // objects shown, of an array that has too many
 	pairKeys    = 4  // members among which a pair's name is looked for
 	maxNumber   = 40
-	maxEmbedded = 32 << 10      // JSON in a longer string is masked as text, unless a path may lead into it
-	longestRune = len(`\u0041`) // bytes of JSON text for one byte of content
+	maxEmbedded = 32 << 10 // JSON in a longer string is masked as text, unless a path may lead into it
 )
 
 const moreElements = `"…[more elements]"]`
@@ -253,9 +252,13 @@ func (w *walker) content(raw []byte, limit int) (text []byte, whole bool) {
 	if text = raw[1:min(len(raw)-1, 1+need)]; bytes.IndexByte(text, '\\') < 0 {
 		return text, len(text) == len(raw)-2
 	}
-	part := raw[:min(len(raw), need*longestRune)]
-	w.plain, _ = jsontext.AppendUnquote(w.plain[:0], part) // gives all before the place where it was cut
-	return w.plain[:min(len(w.plain), need)], len(part) == len(raw) && len(w.plain) <= need
+	for size := need + need/4; ; size *= 2 { // most text has few escapes
+		part := raw[:min(len(raw), size)]
+		w.plain, _ = jsontext.AppendUnquote(w.plain[:0], part) // gives all before the place where it was cut
+		if len(part) == len(raw) || len(w.plain) > need+utf8.UTFMax {
+			return w.plain[:min(len(w.plain), need)], len(w.plain) <= need
+		}
+	}
 }
 
 func (w *walker) string(dst []byte, v rawjson.Value, at place) []byte {

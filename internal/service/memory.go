@@ -40,7 +40,7 @@ func (s *Service) TendMemory(ctx context.Context) {
 			debug.FreeOSMemory()
 			unmapProgram()
 		case starting || !tunes:
-		case lately > busyHeadroom/8:
+		case lately > 1<<20:
 			// The percentage also scales the 4 MiB that the heap may always reach.
 			busy = true
 			debug.SetGCPercent(max(int(100*busyHeadroom/max(live, 4<<20)), 100))
