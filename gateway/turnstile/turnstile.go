@@ -114,7 +114,7 @@ func (t *Turnstile) grant(passes int) {
 // next serves a short line in order. Of a long one it mostly takes the newest, whose client is surely still there
 // and whose memory is still in the CPU's caches. The longer the line, the rarer the oldest's turn, but none starves.
 func (l *line) next() (turn chan struct{}) {
-	const waitersPerSkip, mostSkips = 48, 64
+	const waitersPerSkip, mostSkips = 32, 64
 	if l.skips < min(len(l.waiters)/waitersPerSkip, mostSkips) {
 		last := len(l.waiters) - 1
 		turn, l.waiters, l.skips = l.waiters[last], l.waiters[:last], l.skips+1

@@ -71,10 +71,10 @@ func TestPartiesTakeTurnsHoweverManyEachHasWaiting(t *testing.T) {
 
 func TestALongLineIsServedFromItsEndAndStarvesNobody(t *testing.T) {
 	c := newCrowd(t)
-	c.join("", 101)
-	order := c.admit(101)
-	assert.Equal(t, []string{"100", "99", "0", "98", "97", "1", "96", "2", "95", "3"}, order[:10])
-	assert.True(t, slices.IsSorted(order[len(order)-40:]), "once it is short, it is served in order")
+	c.join("", 69)
+	order := c.admit(69)
+	assert.Equal(t, []string{"68", "67", "0", "66", "65", "1", "64", "2", "63", "3"}, order[:10])
+	assert.True(t, slices.IsSorted(order[len(order)-30:]), "once it is short, it is served in order")
 }
 
 func TestRoundsComeByThemselvesAndClosingLetsAllThrough(t *testing.T) {

@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,14 +22,18 @@ import (
 
 // reportOverload offers three times what the gateway can do, on a schedule that does not wait for answers.
 func reportOverload() {
-	fmt.Println("| Core | Connections | Peak calls/s | Completed/s | Of the peak | Refused/s | Dropped/s | MiB, by fifths | A quiet tenant's p99 |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("| Core | Connections | Of the peak | Peak calls/s | Completed/s | Refused/s | Dropped/s | MiB, by fifths | A quiet tenant's p99 |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	// The most connections are more than one tenant may have calls in flight, and with the backend's fit 20,000 open files.
-	for _, o := range overloads {
-		overload(o.percent, o.connections)
+	for _, o := range []struct{ percent, connections int }{{100, 1000}, {100, 10_000}, {50, 1000}, {50, 10_000}} {
+		rows := make(map[float64]string)
+		for range *rounds {
+			share, row := overload(o.percent, o.connections)
+			rows[share] = row
+		}
+		shares := slices.Sorted(maps.Keys(rows))
+		fmt.Printf("| %d%% | %d | %.0f%% (%.0f to %.0f) | %s |\n", o.percent, o.connections, median(shares), shares[0], shares[len(shares)-1], rows[median(shares)])
 	}
 }
-
-var overloads = []struct{ percent, connections int }{{100, 1000}, {50, 1000}, {100, 10_000}, {50, 10_000}}
 
 // throttle stops the process for all but a share of each 100 ms, as a container's CPU limit does.
 func (p *proxy) throttle(percent int) (stop func()) {
@@ -42,7 +48,8 @@ func (p *proxy) throttle(percent int) (stop func()) {
 	}
 }
 
-func overload(percent, connections int) {
+// overload returns the percentage of its peak rate that the gateway completes, and the other figures as cells of a table.
+func overload(percent, connections int) (float64, string) {
 	gateway := variant{}.start()
 	defer gateway.stop()
 	if percent < 100 {
@@ -50,13 +57,8 @@ func overload(percent, connections int) {
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the load's own collector would slow the backend
 	e := small.against(gateway)
-	peakRate := func() float64 { // which is with few connections
-		var rates []float64
-		for range *rounds {
-			rates = append(rates, small.run(gateway, e, *seconds).rate)
-		}
-		return median(rates)
-	}
+	peakRate := func() float64 { return small.run(gateway, e, *seconds).rate } // which is with few connections
+	small.run(gateway, e, 1)                                                   // to warm up
 	before := peakRate()
 	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), connections: int64(connections), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
 	length := 15 * time.Duration(*seconds) * time.Second
@@ -70,8 +72,8 @@ func overload(percent, connections int) {
 	peak := (before + peakRate()) / 2 // as the machine's speed drifts
 
 	perSecond := func(n *atomic.Int64) float64 { return float64(n.Load()) / length.Seconds() }
-	fmt.Printf("| %d%% | %d | %.0f | %.0f | %.0f%% | %.0f | %.0f | %s | %s |\n", percent, connections, peak, perSecond(&f.completed),
-		100*perSecond(&f.completed)/peak, perSecond(&f.refused), perSecond(&f.dropped), strings.Join(memory, ", "), micros(p99))
+	return 100 * perSecond(&f.completed) / peak, fmt.Sprintf("%.0f | %.0f | %.0f | %.0f | %s | %s",
+		peak, perSecond(&f.completed), perSecond(&f.refused), perSecond(&f.dropped), strings.Join(memory, ", "), micros(p99))
 }
 
 // quietP99 has another tenant ping twenty times a second, on a connection that it keeps.
