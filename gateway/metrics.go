@@ -137,7 +137,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	s := g.state.Load()
 	set(policyInfo, 1, s.policy.Version())
 	set(callsInFlight, int(g.calls.inUse()))
-	set(callsWaiting, int(g.waiting.inUse()))
+	set(callsWaiting, g.Waiting())
 	set(openConnections, int(g.connections.Load()))
 	set(openStreams, int(g.streams.inUse()))
 	set(bufferedBytes, int(g.buffered.inUse()))

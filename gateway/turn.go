@@ -23,3 +23,6 @@ func (v *visit) takeTurn() bool {
 	}
 	return waited <= longestWait && (v.state == v.Gateway.state.Load() || v.catchUp())
 }
+
+// Waiting returns how many requests wait for the CPU.
+func (g *Gateway) Waiting() int { return int(g.waiting.inUse()) }
