@@ -36,6 +36,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !v.arrive() {
 		return
 	}
+	hasPass := v.tryPass()
 	if path, ok := strings.CutPrefix(r.URL.Path, auth.MetadataPath); ok {
 		v.serveMetadata(path)
 		return
@@ -45,7 +46,11 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.reject(http.StatusNotFound, "Nothing is served here. The MCP endpoint is /mcp.")
 		return
 	}
-	if v.checkOrigin() && v.authenticate() {
+	switch {
+	case !v.checkOrigin() || !v.authenticate():
+	case !hasPass && !v.awaitTurn():
+		v.turnBack()
+	default:
 		v.route()
 	}
 }
@@ -92,8 +97,6 @@ func (v *visit) route() {
 	v.tab.open(&v.buffered, v.state.MaxBuffered, v.tenant())
 	defer v.tab.settle()
 	switch method := v.http.Method; {
-	case method == http.MethodPost && !v.takeTurn():
-		v.turnBack()
 	case method == http.MethodPost:
 		v.post()
 	case v.viewer.Access == nil:

@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -224,30 +224,43 @@ func TestRequestsTakeTurnsWhileManyCallsWaitOnASlowServer(t *testing.T) {
 	assert.Equal(t, "ok", acme.Call("b__echo", "{}").Outcome())
 }
 
-func TestARequestThatHasWaitedTooLongForTheCPUIsRefusedAndDoesNotRun(t *testing.T) {
-	gateway.LoseAllPatience(t)
+// outrunTheCPU sends bursts of calls until some are refused, and returns the refusals' Connection headers. None of those may have run.
+func outrunTheCPU(t *testing.T, config string) (connection []string) {
 	backend := (&gt.Backend{Tools: []string{"echo"}}).Start(t)
-	g := gt.Start(t, gt.Setup{Config: "servers: {a: {urls: [" + backend.URL + "]}}"})
-	client := g.Client("acme", "ann")
-	var served, refused atomic.Int64
+	g := gt.Start(t, gt.Setup{Config: config + "\nservers: {a: {urls: [" + backend.URL + "]}}"})
+	header, served := g.Client("acme", "ann").Header, 0
 	gt.Eventually(t, "a burst outruns the CPU", func() bool {
 		var burst sync.WaitGroup
-		for range 64 * runtime.GOMAXPROCS(0) {
-			burst.Go(func() {
-				// With no socket in between, all arrive in one round.
-				request, response := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a__echo"}}`)), httptest.NewRecorder()
-				request.Header = client.Header
-				g.Gateway.ServeHTTP(response, request)
-				if response.Code == http.StatusOK {
-					served.Add(1)
-				} else if assert.Equal(t, http.StatusServiceUnavailable, response.Code) && assert.Equal(t, "1", response.Header().Get("Retry-After")) {
-					refused.Add(1)
-				}
-			})
+		responses := make([]httptest.ResponseRecorder, 128*runtime.GOMAXPROCS(0))
+		for i := range responses {
+			// With no socket in between, all arrive in one round.
+			request := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a__echo"}}`))
+			request.Header = header
+			burst.Go(func() { g.Gateway.ServeHTTP(&responses[i], request) })
 		}
 		burst.Wait()
-		return refused.Load() > 0
+		for _, response := range responses {
+			if response.Code == http.StatusOK {
+				served++
+				assert.Empty(t, response.Header().Get("Connection"))
+				continue
+			}
+			assert.Equal(t, http.StatusServiceUnavailable, response.Code)
+			assert.Equal(t, "1", response.Header().Get("Retry-After"))
+			connection = append(connection, response.Header().Get("Connection"))
+		}
+		return connection != nil
 	})
-	assert.Len(t, backend.Seen("tools/call"), int(served.Load()))
+	assert.Len(t, backend.Seen("tools/call"), served)
 	assert.Contains(t, g.Metrics(), "\nmcp_gateway_requests_waiting 0\n")
+	return slices.Compact(connection)
+}
+
+func TestARequestThatHasWaitedTooLongForTheCPUIsRefusedAndKeepsItsConnection(t *testing.T) {
+	gateway.LoseAllPatience(t)
+	assert.Equal(t, []string{""}, outrunTheCPU(t, ""))
+}
+
+func TestARequestWithNoPlaceInTheLineIsRefusedAndLosesItsConnection(t *testing.T) {
+	assert.Equal(t, []string{"close"}, outrunTheCPU(t, "max_connections: 4"))
 }

@@ -22,17 +22,24 @@ import (
 
 // reportOverload offers three times what the gateway can do, on a schedule that does not wait for answers.
 func reportOverload() {
-	fmt.Println("| Core | Connections | Of the peak | Peak calls/s | Completed/s | Refused/s | Dropped/s | MiB, by fifths | A quiet tenant's p99 |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("| Core | Memory limit | Connections | Of the peak | Peak calls/s | Completed/s | Refused/s | Dropped/s | MiB, by fifths | A quiet tenant's p99 |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	// The most connections are more than one tenant may have calls in flight, and with the backend's fit 20,000 open files.
-	for _, o := range []struct{ percent, connections int }{{100, 1000}, {100, 10_000}, {50, 1000}, {50, 10_000}} {
+	for _, o := range []squeeze{{100, "off", 1000}, {100, "off", 10_000}, {100, "460MiB", 10_000}, {50, "off", 1000}, {50, "920MiB", 10_000}} {
 		rows := make(map[float64]string)
 		for range *rounds {
-			share, row := overload(o.percent, o.connections)
+			share, row := o.overload()
 			rows[share] = row
 		}
 		shares := slices.Sorted(maps.Keys(rows))
-		fmt.Printf("| %d%% | %d | %.0f%% (%.0f to %.0f) | %s |\n", o.percent, o.connections, median(shares), shares[0], shares[len(shares)-1], rows[median(shares)])
+		fmt.Printf("| %d%% | %s | %d | %.0f%% (%.0f to %.0f) | %s |\n", o.percent, o.memory, o.connections, median(shares), shares[0], shares[len(shares)-1], rows[median(shares)])
 	}
+}
+
+// A squeeze is what a gateway has, and how many connections its load may open.
+type squeeze struct {
+	percent     int    // of a core
+	memory      string // as GOMEMLIMIT
+	connections int
 }
 
 // throttle stops the process for all but a share of each 100 ms, as a container's CPU limit does.
@@ -49,18 +56,19 @@ func (p *proxy) throttle(percent int) (stop func()) {
 }
 
 // overload returns the percentage of its peak rate that the gateway completes, and the other figures as cells of a table.
-func overload(percent, connections int) (float64, string) {
+func (o squeeze) overload() (float64, string) {
+	check(os.Setenv("GOMEMLIMIT", o.memory)) // for the child
 	gateway := variant{}.start()
 	defer gateway.stop()
-	if percent < 100 {
-		defer gateway.throttle(percent)()
+	if o.percent < 100 {
+		defer gateway.throttle(o.percent)()
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the load's own collector would slow the backend
 	e := small.against(gateway)
 	peakRate := func() float64 { return small.run(gateway, e, *seconds).rate } // which is with few connections
 	small.run(gateway, e, 1)                                                   // to warm up
 	before := peakRate()
-	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), connections: int64(connections), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
+	f := &flood{address: strings.TrimPrefix(gateway.url, "http://"), connections: int64(o.connections), request: wireForm(e.request(http.MethodPost, strings.Replace(e.body, "@ID@", "1", 1)))}
 	length := 15 * time.Duration(*seconds) * time.Second
 	var memory []string
 	stopRecording, quiet := gateway.record(), make(chan time.Duration)
