@@ -2,7 +2,7 @@
 //
 // With more requests than CPU, a server that starts them all has thousands crawling along together, each with cold
 // caches and a backend connection of its own, and its rate halves. Refusing at once is no cure, since
-// a refusal costs half as much as a small call. So the rest wait here, where they cost no CPU.
+// a refusal costs over half as much as a small call. So the rest wait here, where they cost no CPU.
 package turnstile
 
 import (
