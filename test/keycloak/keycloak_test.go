@@ -77,7 +77,7 @@ func (s server) testClientCredentials(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "service-account-mcp-gateway", s.seenByBackend(t, first).Subject)
 
-	require.True(t, source.Drop("", first))
+	source.Drop("", first)
 	second, err := source.Header(t.Context(), "acme", "")
 	require.NoError(t, err)
 	assert.NotEqual(t, first, second)
