@@ -34,7 +34,7 @@ func (v *visit) authenticate() bool {
 	v.metrics.authFailure(reason)
 	v.log.Debug("authentication failed", "source", v.source(), "reason", detail)
 	v.out.w.Header().Set("WWW-Authenticate", v.state.auth.Challenge(v.publicURL(v.http.URL.EscapedPath()), err))
-	v.out.w.Header().Set("Connection", "close") // a stranger does not get to keep one
+	v.out.closeConnectionAfter() // a stranger does not get to keep one
 	v.out.reply(http.StatusUnauthorized, unauthenticated(auth.ReasonOf(err)).message(noID, ""))
 	return false
 }

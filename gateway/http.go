@@ -58,7 +58,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // arrive reports whether the request is one to serve, rather than one replica's word to another.
 func (v *visit) arrive() (goOn bool) {
 	if v.isDraining() {
-		v.out.w.Header().Set("Connection", "close") // so that no request can cross the closing of an idle connection
+		v.out.closeConnectionAfter() // so that no request can cross the closing of an idle connection
 	}
 	if v.router == nil {
 		v.awaitFleet()

@@ -93,7 +93,10 @@ func (r *response) setHeader(name, value string) {
 	}
 }
 
-var contentTypeJSON = []string{"application/json"}
+var contentTypeJSON, connectionClose = []string{"application/json"}, []string{"close"}
+
+// closeConnectionAfter makes this the last response on its connection. Nothing may have been written yet.
+func (r *response) closeConnectionAfter() { r.w.Header()["Connection"] = connectionClose }
 
 func (r *response) reply(status int, m *wire.Message) {
 	r.mu.Lock()

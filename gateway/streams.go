@@ -15,7 +15,7 @@ func (v *visit) asStream(serve func()) {
 	}
 	defer v.streams.give(1, v.tenant())
 	if socketOf(v.http) != nil {
-		v.out.setHeader("Connection", "close") // as a bare stream cannot give it back
+		v.out.closeConnectionAfter() // as a bare stream cannot give it back
 		defer func() {
 			if v.out.endBare() {
 				v.connections.Add(-1) // net/http reports no closing of one that it has let go

@@ -11,11 +11,9 @@ func (v *visit) tryPass() bool {
 	if v.turnstile.TryPass() {
 		return true
 	}
-	v.out.w.Header()["Connection"] = closeConnection
+	v.out.closeConnectionAfter()
 	return false
 }
-
-var closeConnection = []string{"close"}
 
 // awaitTurn returns once there is CPU for the request, and reports whether it is still to be served.
 func (v *visit) awaitTurn() bool {

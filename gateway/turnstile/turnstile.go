@@ -77,8 +77,9 @@ func (t *Turnstile) takePassLocked() bool {
 	if t.passes == 0 {
 		return false
 	}
+	t.passes--
 	// The next round is asked for early, so that it normally comes before it is needed.
-	if t.passes--; t.passes == t.perRound/2 {
+	if t.passes == t.perRound/2 {
 		go t.ring() // not from listen itself, which would hear it without waiting
 	}
 	return true
